@@ -1,0 +1,1 @@
+"""Configs, cached stages and the runs made of them."""

@@ -1,0 +1,23 @@
+"""Labelled texts, and the four disjoint parts of a data set."""
+
+from dataclasses import dataclass
+
+Label = str | int
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str  # unique in its data set, and the same in every sample of it
+    text: str
+    label: int  # an index into `Splits.labels`
+
+
+@dataclass(frozen=True)
+class Splits:
+    name: str
+    labels: tuple[Label, ...]
+    train: list[Example]
+    validation: list[Example]
+    calibration: list[Example]
+    test: list[Example]
+    notes: tuple[str, ...] = ()  # what the user should know, such as texts in both train and test

@@ -1,0 +1,84 @@
+"""The contract of a detector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+from treated.models.classifier import Classifier, Floats
+from treated.text import Edit
+
+Need = Literal["references", "white_box", "corpus", "lexicons", "attacks", "ensemble"]
+
+
+@dataclass(frozen=True)
+class FitData:
+    """All that a detector may learn from. Calibration and test texts are never in it."""
+
+    corpus: Sequence[str] = ()  # clean; the victim may have been trained on it
+    corpus_labels: Sequence[int] | None = None
+    validation: Sequence[str] = ()  # clean; the victim was not trained on it
+    attacked: Sequence[tuple[str, str]] = ()  # (original, adversarial) validation texts
+    lexicons: Sequence[str] = ()  # the only ones allowed, of wordnet, glove and counterfitted
+    ensemble: Classifier | None = None  # its references are STM's separately trained models
+    fpr: float = 0.1
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A word at `text[start:end]` that was probably put in place of `original`."""
+
+    word: str
+    start: int
+    end: int
+    original: str | None
+
+
+@dataclass(frozen=True)
+class Repair:
+    """The likely true label and original text of a flagged text."""
+
+    label: str | int
+    text: str
+    suspects: tuple[Suspect, ...]
+
+
+class Detector(ABC):
+    """Scores texts, larger meaning more suspicious. It holds no threshold."""
+
+    needs: ClassVar[frozenset[Need]] = frozenset()
+    votes: ClassVar[bool] = False  # a vote flags above 0, and is not calibrated
+    version: ClassVar[int] = 1  # raise it when fitting or scoring changes: cache keys hold it
+    variant: str = ""  # how this instance departs from the published method
+
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+
+    @classmethod
+    def fit(cls, classifier: Classifier, data: FitData) -> Self:
+        return cls(classifier)
+
+    @abstractmethod
+    def score(self, texts: Sequence[str]) -> Floats:
+        """One finite score a text, whatever else is in the batch."""
+
+    def score_edits(self, text: str, edits: Sequence[Edit]) -> tuple[Floats, Floats]:
+        """For an adaptive attack: the score of each edit of `text` alone, and a steering signal.
+
+        The signal is continuous, and rises with suspicion, even where the score counts votes.
+        """
+        scores = self.score([edit.apply(text) for edit in edits])
+        return scores, scores
+
+    def repair(self, text: str) -> Repair | None:
+        """Explain a flagged text; None leaves the guard to offer the runner-up label."""
+        return None
+
+    def save(self, folder: Path) -> None:  # noqa: B027 (a detector may have nothing to store)
+        """Write what `fit` learnt into `folder`, as JSON and safetensors."""
+
+    @classmethod
+    def load(cls, classifier: Classifier, folder: Path) -> Self:
+        return cls(classifier)

@@ -1,0 +1,1 @@
+"""Networks, and classifiers that turn texts into probabilities."""

@@ -1,0 +1,74 @@
+"""What attacks, detectors and guards know of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treated.text import UNKNOWN, Edit
+
+Floats = NDArray[np.float64]
+
+
+class Prediction(NamedTuple):
+    probabilities: Floats  # [texts, classes]
+    references: Floats | None = None  # probabilities, [texts, references, classes]
+
+
+class TokenGradient(NamedTuple):
+    start: int
+    end: int
+    norm: float
+
+
+class Classifier(ABC):
+    """Texts to float64 probabilities. Any text is accepted, and calls are thread-safe."""
+
+    labels: tuple[str | int, ...]
+    unknown_token: str = UNKNOWN
+    reference_count: int = 0
+    device: str = "cpu"
+
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        return self.predict(texts).probabilities
+
+    @abstractmethod
+    def predict(self, texts: Sequence[str]) -> Prediction:
+        """The plain, batched forward pass."""
+
+    def predict_edits(self, text: str, edits: Sequence[Edit]) -> Prediction:
+        """Score each edit of `text` alone. Subclasses reuse the work that the edits share."""
+        return self.predict([edit.apply(text) for edit in edits])
+
+    def read_length(self, text: str) -> int:
+        """How many leading characters the model reads: less than `len(text)` if it truncates."""
+        return len(text)
+
+
+class WhiteBox(Classifier):
+    """A classifier whose network is open to inspection, and which can be stored."""
+
+    @abstractmethod
+    def features(self, texts: Sequence[str]) -> Floats:
+        """The input of the last linear layer, [texts, width]."""
+
+    @abstractmethod
+    def token_gradients(self, text: str) -> list[TokenGradient]:
+        """The norm of the loss gradient, at the predicted label, for each token that is read."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write safetensors and JSON files that `models.loading.load_classifier` opens."""
+
+
+def margins(probabilities: Floats, classes: NDArray[np.integer]) -> Floats:
+    """Log-odds of each text's class against its best rival.
+
+    `probabilities` is [texts, classes] or [texts, references, classes]; `classes` is [texts].
+    """
+    logs = np.log(np.maximum(probabilities, np.finfo(np.float64).tiny))
+    chosen = np.arange(logs.shape[-1]) == classes.reshape(-1, *[1] * (logs.ndim - 1))
+    return np.where(chosen, logs, -np.inf).max(-1) - np.where(chosen, -np.inf, logs).max(-1)

@@ -1,0 +1,1 @@
+"""Lightning modules, and the loop that fits them."""
