@@ -1,0 +1,30 @@
+"""A detector's state on disk: JSON for plain values, safetensors for arrays, never pickle."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load, save
+
+
+def write_json(path: Path, value: Any) -> None:
+    # ASCII escapes keep lone surrogates intact.
+    path.write_text(json.dumps(value, allow_nan=False) + "\n", encoding="ascii")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+    # safetensors writes an array's memory as it lies, so a transposed view must be copied first.
+    path.write_bytes(
+        save({name: np.require(array, requirements="C") for name, array in arrays.items()})
+    )
+
+
+def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    return load(path.read_bytes())

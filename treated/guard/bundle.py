@@ -1,0 +1,144 @@
+"""A guard's folder: a manifest that holds the checksum of every file beside it."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from treated.errors import UserError
+
+FORMAT_VERSION = 1
+MANIFEST = "guard.json"
+_KIND = "treated-guard"
+_LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")  # what file browsers leave behind
+
+
+@contextmanager
+def writing(folder: Path, settings: dict[str, Any]) -> Iterator[Path]:
+    """Yield an empty folder to fill. It replaces `folder` only once it is whole."""
+    check_replaceable(folder)
+    target = folder.resolve()
+    draft = target.with_name(f".guard-{uuid4().hex}")
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        files = {name: _file_checksum(draft / name) for name in _file_names(draft)}
+        manifest = {"kind": _KIND, "format": FORMAT_VERSION, **settings, "files": files}
+        manifest["checksum"] = _manifest_checksum(manifest)
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="ascii")
+        _swap(draft, target)
+    except OSError as error:
+        raise UserError(f"Cannot save the guard to {folder}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def check_replaceable(folder: Path) -> None:
+    """Saving may replace an empty folder or an earlier bundle, and nothing else."""
+    try:
+        if not folder.exists():
+            return
+        if not folder.is_dir():
+            raise UserError(f"Cannot save the guard to {folder}: it is a file, not a folder.")
+        foreign = sorted(set(_file_names(folder)) - _own_files(folder))
+    except OSError as error:
+        raise UserError(f"Cannot save the guard to {folder}: {error.strerror}.") from error
+    if foreign:
+        raise UserError(
+            f"Cannot save the guard to {folder}: it holds {foreign[0]}, which is not part of a "
+            "guard and would be lost. Choose a new or empty folder."
+        )
+    if folder.resolve() == Path.cwd():
+        raise UserError("Cannot replace the working directory with a guard. Name a folder in it.")
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yield the verified manifest. Whatever then fails to load is reported as damage."""
+    try:
+        yield _verified_manifest(folder)
+    except UserError:
+        raise
+    except Exception as error:  # each library has errors of its own for a file it cannot read
+        cause = str(error).partition("\n")[0]
+        raise _damaged(folder, f"{type(error).__name__}: {cause}") from error
+
+
+def _verified_manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        reason = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        inner = folder / "guard"
+        hint = f" Did you mean {inner}?" if (inner / MANIFEST).is_file() else ""
+        raise UserError(f"{folder} is not a guard bundle: {reason}.{hint}")
+    manifest = _manifest(folder)
+    if manifest is None:
+        raise _damaged(folder, f"{MANIFEST} is not a guard's manifest")
+    if manifest["format"] > FORMAT_VERSION:
+        raise UserError(
+            f"The guard in {folder} has format {manifest['format']}, but this release reads only "
+            f"up to {FORMAT_VERSION}. Upgrade treated."
+        )
+    if manifest.pop("checksum", None) != _manifest_checksum(manifest):
+        raise _damaged(folder, f"{MANIFEST} was changed")
+    present = _file_names(folder)
+    for name, checksum in manifest["files"].items():
+        if name not in present:  # so a listed path never leads out of the folder
+            raise _damaged(folder, f"{name} is missing")
+        if not (folder / name).is_file() or _file_checksum(folder / name) != checksum:
+            raise _damaged(folder, f"{name} was changed")
+    for name in present:
+        # Loaders read whole folders, so an added file could change what they load.
+        if name.startswith(("classifier/", "detector/")) and name not in manifest["files"]:
+            raise _damaged(folder, f"{name} was added")
+    return manifest
+
+
+def _manifest(folder: Path) -> dict[str, Any] | None:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return manifest if isinstance(manifest, dict) and manifest.get("kind") == _KIND else None
+
+
+def _own_files(folder: Path) -> set[str]:
+    files = (_manifest(folder) or {}).get("files")
+    return {MANIFEST, *files} if isinstance(files, dict) else set()
+
+
+def _file_names(folder: Path) -> list[str]:
+    return sorted(
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if (path.is_symlink() or not path.is_dir()) and not path.name.startswith(_LITTER)
+    )
+
+
+def _swap(draft: Path, target: Path) -> None:
+    if not target.exists():
+        draft.rename(target)
+        return
+    previous = target.rename(draft.with_name(f"{draft.name}-previous"))
+    try:
+        draft.rename(target)
+    except BaseException:
+        previous.rename(target)
+        raise
+    shutil.rmtree(previous, ignore_errors=True)
+
+
+def _file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _manifest_checksum(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+
+
+def _damaged(folder: Path, reason: str) -> UserError:
+    return UserError(f"The guard in {folder} is damaged ({reason}). Copy or build it again.")

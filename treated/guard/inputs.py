@@ -1,0 +1,36 @@
+"""Checks on what callers pass to a guard."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from treated.errors import UserError
+
+MAX_TEXT_LENGTH = 1_000_000
+LEXICONS = ("wordnet", "glove", "counterfitted")
+
+
+def checked_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
+    # All of these iterate, but over characters, keys or column names.
+    misleading = isinstance(texts, str | bytes | Mapping) or getattr(texts, "ndim", 1) != 1
+    if misleading or not isinstance(texts, Iterable):
+        hint = " For one text, pass [text]." if isinstance(texts, str) else ""
+        raise UserError(f"{name} must be a list of strings, not a {type(texts).__name__}.{hint}")
+    listed = list(texts)
+    for index, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise UserError(f"{name}[{index}] is of type {type(text).__name__}, not a string.")
+        if len(text) > MAX_TEXT_LENGTH:
+            raise UserError(
+                f"{name}[{index}] has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}."
+            )
+    return [str(text) for text in listed]  # NumPy's strings become plain ones
+
+
+def checked_lexicons(names: Sequence[str] | None) -> tuple[str, ...]:
+    """None means every lexicon that is at hand without a download."""
+    if names is None:
+        from treated.data.resources import available
+
+        return tuple(filter(available, LEXICONS))
+    if isinstance(names, str) or not set(names) <= set(LEXICONS):
+        raise UserError(f"lexicons must be a list drawn from {list(LEXICONS)}, not {names!r}.")
+    return tuple(names)
