@@ -1,0 +1,146 @@
+"""A named data set, or the user's files, as four parts that share no text."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from treated.data.corpus import Corpus
+from treated.data.examples import Example, Label, Splits
+from treated.data.labels import listed, match_labels
+from treated.data.named import read_named
+from treated.data.splits import distinct, one_of_each_class, sample, without_texts_of
+from treated.errors import UserError
+
+MOST_HELD_OUT = 1_500  # texts for validation, and for calibration
+MOST_SPLIT_OFF_FOR_TEST = 2_500
+
+
+def load_splits(
+    *,
+    name: str | None,
+    train: str | None = None,
+    test: str | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    limit: int | None = None,
+    validation_size: int | None = None,
+    calibration_size: int | None = None,
+    test_size: int | None = None,
+    seed: int,
+    labels: Sequence[Label] | None = None,
+) -> Splits:
+    """Load and split. Files take the place of `name`; `labels` are a ready-made classifier's.
+
+    `limit` samples the training part and `test_size` the test part; neither changes another part.
+    """
+    for key, size in [
+        ("limit", limit),
+        ("validation_size", validation_size),
+        ("calibration_size", calibration_size),
+        ("test_size", test_size),
+    ]:
+        if size is not None and size < 1:
+            raise UserError(f"data.{key} must be at least 1, not {size}.")
+
+    if train or test:
+        from treated.data.own_files import read_own_files
+
+        if not train and labels is None:
+            raise UserError("data.test needs data.train, or a ready-made model.victim.")
+        paths = [path for path in (train, test) if path]
+        corpus = read_own_files(paths, text_column=text_column, label_column=label_column)
+    elif name:
+        corpus = read_named(name)
+    else:
+        raise UserError("There is no data: name a data set, or give data.train a file.")
+
+    if labels is None:
+        _check_trainable(corpus)
+    else:
+        corpus = _with_labels(corpus, tuple(labels), ordered=not (train or test))
+
+    splits = _split(corpus, validation_size, calibration_size, seed)
+    limited = sample(splits.train, limit, seed) if limit else splits.train
+    if lost := {e.label for e in splits.train} - {e.label for e in limited}:
+        names = listed([splits.labels[index] for index in sorted(lost)])
+        raise UserError(f"data.limit={limit} leaves no training text for {names}. Raise it.")
+    return replace(splits, train=limited, test=sample(splits.test, test_size, seed))
+
+
+def _check_trainable(corpus: Corpus) -> None:
+    taught = {example.label for example in corpus.train}
+    if len(taught) < 2:
+        only = corpus.labels[taught.pop()]
+        raise UserError(
+            f"Every training text of {corpus.name} is {only!r}: two classes are needed."
+        )
+    if untaught := [label for index, label in enumerate(corpus.labels) if index not in taught]:
+        raise UserError(f"data.test has labels that data.train lacks: {listed(untaught)}.")
+
+
+def _with_labels(corpus: Corpus, labels: tuple[Label, ...], *, ordered: bool) -> Corpus:
+    indices = match_labels(corpus.labels, labels, source=corpus.name, ordered=ordered)
+
+    def relabel(examples: list[Example]) -> list[Example]:
+        return [Example(e.id, e.text, indices[e.label]) for e in examples]
+
+    renamed = [
+        f"{own!r} as {labels[index]!r}"
+        for own, index in zip(corpus.labels, indices, strict=True)
+        if str(own).casefold() != str(labels[index]).casefold()
+    ]
+    notes = [f"Labels were read as the classifier's: {', '.join(renamed)}."] if renamed else []
+    return Corpus(
+        corpus.name,
+        labels,
+        relabel(corpus.train),
+        corpus.test and relabel(corpus.test),
+        corpus.spare and relabel(corpus.spare),
+        corpus.notes + notes,
+    )
+
+
+def _split(
+    corpus: Corpus, validation_size: int | None, calibration_size: int | None, seed: int
+) -> Splits:
+    notes = list(corpus.notes)
+    train = without_texts_of(corpus.train, corpus.test or [])
+    if overlap := len(corpus.train) - len(train):
+        notes.append(
+            f"Training rows left out because their text is also in the test set: {overlap:,}."
+        )
+    train = sample(train, None, seed)
+
+    if corpus.spare:
+        pool = sample(distinct(without_texts_of(corpus.spare, corpus.test or [])), None, seed)
+        usual_calibration = len(pool) - len(pool) // 2
+        usual_validation = len(pool) - min(calibration_size or usual_calibration, len(pool) - 1)
+        usual_validation = min(usual_validation, len(pool) // 2)
+    else:
+        # However rare a class is, training keeps a text of it.
+        texts = distinct(train)
+        pool = without_texts_of(texts, one_of_each_class(texts))
+        usual_validation = min(MOST_HELD_OUT, max(1, len(texts) // 10))
+        # A threshold needs about 1 / fpr texts, so small files give a larger share.
+        usual_calibration = max(usual_validation, min(100, len(texts) // 5))
+    split_off = 0 if corpus.test else min(MOST_SPLIT_OFF_FOR_TEST, max(1, len(pool) // 5))
+    sizes = [split_off, calibration_size or usual_calibration, validation_size or usual_validation]
+    if sum(sizes) > len(pool):
+        raise UserError(
+            f"{corpus.name} has {len(pool):,} distinct texts to spare, but test, calibration and "
+            f"validation need {sizes[0]:,}, {sizes[1]:,} and {sizes[2]:,} of them. Add texts, or "
+            "lower data.calibration_size and data.validation_size."
+        )
+
+    held_out = pool[: sum(sizes)]
+    kept = without_texts_of(train, held_out)
+    if repeats := len(train) - len(kept) - (0 if corpus.spare else len(held_out)):
+        notes.append(f"Training rows left out because they repeat a held-out text: {repeats:,}.")
+    return Splits(
+        name=corpus.name,
+        labels=corpus.labels,
+        train=kept,
+        validation=held_out[sizes[0] + sizes[1] :],
+        calibration=held_out[sizes[0] : sizes[0] + sizes[1]],
+        test=corpus.test or held_out[: sizes[0]],
+        notes=tuple(notes),
+    )

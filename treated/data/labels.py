@@ -1,0 +1,75 @@
+"""Labels as people write them, and their place among a classifier's own."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from treated.data.examples import Label
+from treated.errors import UserError
+
+# Spreadsheets and data frames write the class 1 as 1.0; a code such as 007 stays a name.
+_WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
+
+
+def parse_label(value: str) -> Label:
+    """A whole number, or the name without stray spaces."""
+    name = " ".join(value.split())
+    number = _WHOLE_NUMBER.fullmatch(name.replace("\N{MINUS SIGN}", "-"))
+    return int(number[1]) if number else name
+
+
+def class_of_each_spelling(written: Iterable[Label]) -> dict[Label, Label]:
+    """Spellings that differ in letter case are one class, named by the most common of them."""
+    spellings: dict[str, list[Label]] = defaultdict(list)
+    for label, _ in Counter(written).most_common():
+        spellings[_key(label)].append(label)
+    return {label: group[0] for group in spellings.values() for label in group}
+
+
+def in_order(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Numbers by value, then names by the alphabet."""
+    return tuple(
+        sorted(
+            set(labels),
+            key=lambda label: (0, label, "") if isinstance(label, int) else (1, 0, _key(label)),
+        )
+    )
+
+
+def match_labels(
+    found: Sequence[Label], known: Sequence[Label], *, source: str, ordered: bool = False
+) -> list[int]:
+    """The index in `known`, a classifier's labels, of each label in `found`.
+
+    `ordered` says that `found` is a named data set's list, in the order that models trained on it
+    use, so it can stand against labels that are abbreviated or have no names.
+    """
+    by_name = {_key(label): index for index, label in enumerate(known)}
+    if all(_key(label) in by_name for label in found):
+        return [by_name[_key(label)] for label in found]
+    if all(isinstance(label, int) and 0 <= label < len(known) for label in found):
+        return [int(label) for label in found]
+    if ordered:
+        if list(by_name) in ([f"{p}{i}" for i in range(len(found))] for p in ("label_", "")):
+            return list(range(len(found)))
+        starts = [
+            [index for name, index in by_name.items() if _key(label).startswith(name)]
+            for label in found
+        ]
+        if all(len(indices) == 1 for indices in starts):
+            return [indices[0] for indices in starts]
+    strangers = [label for label in found if _key(label) not in by_name]
+    raise UserError(
+        f"{source} has labels that the classifier lacks: {listed(strangers)}. Use the classifier's "
+        f"names ({listed(known)}), or the numbers 0 to {len(known) - 1} for them in that order."
+    )
+
+
+def listed(names: Sequence[object], most: int = 12) -> str:
+    """Names for a message, cut short where there are many or they are long."""
+    shown = [repr(name[:40] if isinstance(name, str) else name) for name in names[:most]]
+    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _key(label: Label) -> str:
+    return str(parse_label(str(label))).casefold()

@@ -1,0 +1,133 @@
+"""Synonyms, word vectors, stop words and the part-of-speech tagger.
+
+Each is read once a process, and shared: callers must not change what they get.
+"""
+
+import json
+import threading
+import zipfile
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treated.data.resources import locate, reading
+from treated.errors import UserError
+
+if TYPE_CHECKING:
+    from nltk.corpus.reader.wordnet import WordNetCorpusReader
+    from nltk.tag.perceptron import PerceptronTagger
+
+# Petrov, Das and McDonald (2012), for the tags that the tagger can give.
+_PENN_TAGS = {
+    "ADJ": "JJ JJR JJS",
+    "ADP": "IN",
+    "ADV": "RB RBR RBS WRB",
+    "CONJ": "CC",
+    "DET": "DT EX PDT WDT",
+    "NOUN": "NN NNP NNPS NNS",
+    "NUM": "CD",
+    "PRON": "PRP PRP$ WP WP$",
+    "PRT": "POS RP TO",
+    "VERB": "MD VB VBD VBG VBN VBP VBZ",
+    ".": "! # $ '' ( ) , -LRB- -RRB- . : ? ``",
+}
+_UNIVERSAL_TAGS = {penn: tag for tag, group in _PENN_TAGS.items() for penn in group.split()}
+
+# NLTK's reader seeks in streams that all threads share.
+_WORDNET_LOCK = threading.Lock()
+
+
+class Vectors(NamedTuple):
+    words: list[str]
+    vectors: NDArray[np.float32]  # [words, width]
+
+
+def wordnet() -> "WordNetCorpusReader":
+    return _read_wordnet(locate("wordnet"))
+
+
+@lru_cache(maxsize=200_000)
+def wordnet_synonyms(word: str) -> tuple[str, ...]:
+    """The other one-word lemmas of every sense of `word`, in WordNet's order and letter case.
+
+    Inflected forms are looked up by their base form, which is then one of the synonyms.
+    """
+    with _WORDNET_LOCK:
+        lemmas = [name for sense in wordnet().synsets(word) for name in sense.lemma_names()]
+    return tuple(name for name in dict.fromkeys(lemmas) if name != word and "_" not in name)
+
+
+def glove() -> Vectors:
+    return _read_vectors(locate("glove"))
+
+
+def counterfitted_vectors() -> Vectors:
+    return _read_vectors(locate("counterfitted-vectors"))
+
+
+def neighbour_table(name: str) -> dict[str, list[str]]:
+    """Each word's neighbours, nearest first, in `counterfitted` or `counterfitted-genetic`."""
+    return _read_table(locate(name))
+
+
+def stop_words(source: str) -> frozenset[str]:
+    if source == "nltk":
+        return _read_stop_words(locate("stopwords"))
+    if source == "sklearn":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        return frozenset(ENGLISH_STOP_WORDS)
+    raise UserError(f"Unknown stop list {source!r}: choose nltk or sklearn.")
+
+
+def pos_tagger() -> "PerceptronTagger":
+    return _read_tagger(locate("tagger"))
+
+
+def universal_tag(penn_tag: str) -> str:
+    return _UNIVERSAL_TAGS.get(penn_tag, "X")
+
+
+@cache
+def _read_wordnet(path: Path) -> "WordNetCorpusReader":
+    from treated.data.wordnet_reader import EnglishWordNet
+
+    with reading(path):
+        return EnglishWordNet(path)
+
+
+@cache
+def _read_vectors(path: Path) -> Vectors:
+    with reading(path), np.load(path, allow_pickle=False) as arrays:
+        words, vectors = arrays["words"].tolist(), arrays["vectors"].astype(np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(words):
+            raise ValueError(f"{len(words)} words, but vectors of shape {vectors.shape}")
+    return Vectors(words, vectors)
+
+
+@cache
+def _read_table(path: Path) -> dict[str, list[str]]:
+    with reading(path):
+        return dict(json.loads(path.read_bytes()))
+
+
+@cache
+def _read_stop_words(path: Path) -> frozenset[str]:
+    with reading(path), zipfile.ZipFile(path) as archive:
+        return frozenset(archive.read("stopwords/english").decode().split())
+
+
+@cache
+def _read_tagger(path: Path) -> "PerceptronTagger":
+    from nltk.tag.perceptron import PerceptronTagger
+
+    package = "averaged_perceptron_tagger_eng"
+    with reading(path), zipfile.ZipFile(path) as archive:
+        parts = [
+            json.loads(archive.read(f"{package}/{package}.{part}.json"))
+            for part in ("weights", "tagdict", "classes")
+        ]
+    return PerceptronTagger.decode_json_obj(parts)

@@ -1,0 +1,53 @@
+"""Seeded, stratified samples and splits.
+
+The order of texts follows from a hash of the seed and the text, so it does not depend on the order
+of a file's rows or on the version of any library.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from treated.data.examples import Example
+
+
+def sample(examples: Sequence[Example], size: int | None, seed: int) -> list[Example]:
+    """`size` examples (all, if there are fewer or `size` is None) in their classes' proportions.
+
+    A smaller sample is a prefix of a larger one.
+    """
+    shuffled = sorted(examples, key=lambda example: (_lot(example.text, seed), example.id))
+    totals = Counter(example.label for example in shuffled)
+    seen: Counter[int] = Counter()
+
+    def place_in_class(example: Example) -> float:
+        seen[example.label] += 1
+        return (seen[example.label] - 0.5) / totals[example.label]
+
+    return sorted(shuffled, key=place_in_class)[:size]
+
+
+def distinct(examples: Iterable[Example]) -> list[Example]:
+    """The first example of each text."""
+    first: dict[str, Example] = {}
+    for example in examples:
+        first.setdefault(_same_text_key(example), example)
+    return list(first.values())
+
+
+def without_texts_of(examples: Iterable[Example], others: Iterable[Example]) -> list[Example]:
+    taken = set(map(_same_text_key, others))
+    return [example for example in examples if _same_text_key(example) not in taken]
+
+
+def one_of_each_class(examples: Iterable[Example]) -> list[Example]:
+    return list({example.label: example for example in examples}.values())
+
+
+def _same_text_key(example: Example) -> str:
+    return example.text.strip().lower()
+
+
+def _lot(text: str, seed: int) -> bytes:
+    content = f"{seed} {text}".encode(errors="surrogatepass")
+    return hashlib.sha256(content).digest()
