@@ -1,0 +1,41 @@
+"""Open Hugging Face models, by name or folder, without running code from them."""
+
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from treated.errors import UserError
+from treated.models.pieces import Pieces
+
+
+def from_pretrained(kind: Any, source: str, **options: Any) -> Any:
+    """`kind.from_pretrained`, quietly, with failures as one message."""
+    if source.startswith((".", "/", "~")) and not Path(source).expanduser().is_dir():
+        raise UserError(f"The model folder {source} does not exist.")
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        return kind.from_pretrained(source, trust_remote_code=False, **options)
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"Cannot open '{source}' as a Hugging Face model's name or folder: {reason}"
+        ) from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def pieces_of(tokenizer: Any, config: Any, max_length: int | None) -> Pieces:
+    """The model's tokenizer, reading at most `max_length` pieces and never more than it can."""
+    if not tokenizer.is_fast:
+        raise UserError(f"'{tokenizer.name_or_path}' has no fast tokenizer (tokenizer.json).")
+    positions = getattr(config, "max_position_embeddings", 0)
+    limit = tokenizer.model_max_length
+    if positions > 0 and limit > positions:
+        limit = positions - 2  # RoBERTa's family counts positions from two
+    elif limit > 1_000_000:  # how a tokenizer says that it knows no limit
+        limit = 512
+    unknown = tokenizer.unk_token or tokenizer.mask_token or tokenizer.eos_token
+    padding_id = tokenizer.pad_token_id or 0
+    return Pieces(tokenizer.backend_tokenizer, min(max_length or limit, limit), padding_id, unknown)

@@ -1,0 +1,90 @@
+"""Build networks from their architecture, and open saved classifiers."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from treated.data.examples import Label
+from treated.errors import UserError
+from treated.models.classifier import WhiteBox
+from treated.models.lstm import WordLSTM
+from treated.models.network import Architecture, Ensemble, Network
+from treated.models.tabled import TabledClassifier
+from treated.models.trained import FORMAT_VERSION, MANIFEST, TrainedClassifier
+from treated.models.vocabulary import Vocabulary
+from treated.models.wordcnn import WordCNN
+
+if TYPE_CHECKING:
+    from treated.models.pieces import Pieces
+
+
+def build_network(architecture: Architecture) -> Network:
+    if architecture.network == "roberta":
+        from treated.models.roberta import Roberta  # transformers is slow to import
+
+        return Roberta(architecture)
+    return {"cnn": WordCNN, "lstm": WordLSTM}[architecture.network](architecture)
+
+
+def plain(architecture: Architecture) -> Architecture:
+    """The same network with one undivided embedding, as each of STM's members has."""
+    return replace(architecture, references=1, decomposition="split", aggregation="logits")
+
+
+def as_classifier(
+    network: Network | Ensemble,
+    encoder: "Vocabulary | Pieces",
+    labels: Sequence[Label],
+    device: str = "cpu",
+) -> TrainedClassifier:
+    if device == "cpu" and isinstance(network, WordCNN | WordLSTM):
+        assert isinstance(encoder, Vocabulary)
+        return TabledClassifier(network, encoder, labels)
+    return TrainedClassifier(network, encoder, labels, device)
+
+
+def load_classifier(folder: Path, device: str = "cpu") -> WhiteBox:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text())
+        if manifest["format"] > FORMAT_VERSION:
+            raise UserError(
+                f"{folder} was saved by a newer version of TREATED: upgrade to open it."
+            )
+        if manifest["kind"] == "pretrained":
+            from treated.models.pretrained import PretrainedClassifier
+
+            return PretrainedClassifier.open(
+                str(folder), max_length=manifest["max_length"], device=device, stored=True
+            )
+        return _load_trained(folder, manifest, device)
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        raise UserError(f"Cannot open the classifier in {folder}: {error}") from error
+
+
+def _load_trained(folder: Path, manifest: dict[str, Any], device: str) -> TrainedClassifier:
+    architecture = Architecture(**manifest["architecture"])
+    network: Network | Ensemble
+    if manifest["kind"] == "ensemble":
+        members = (build_network(plain(architecture)) for _ in range(architecture.references))
+        network = Ensemble(architecture, members)
+    else:
+        network = build_network(architecture)
+    network.load_state_dict(load_file(folder / "weights.safetensors"))
+    encoder: Vocabulary | Pieces
+    if architecture.transformer:
+        from treated.models import pieces
+
+        padding_id = architecture.transformer["pad_token_id"]
+        encoder = pieces.Pieces.load(
+            folder, manifest["max_length"], padding_id, manifest["unknown_token"]
+        )
+    else:
+        encoder = Vocabulary.load(folder, manifest["max_length"])
+    return as_classifier(network, encoder, manifest["labels"], device)

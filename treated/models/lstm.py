@@ -1,0 +1,17 @@
+"""One LSTM layer, then a maximum over its states."""
+
+import torch
+from torch import Tensor, nn
+
+from treated.models.network import Architecture, Network
+
+
+class WordLSTM(Network):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture, architecture.units)
+        self.lstm = nn.LSTM(self.embedding.view_width, architecture.units, batch_first=True)
+
+    def pool(self, sequences: Tensor, present: Tensor) -> Tensor:
+        # Padding comes after the text, so it reaches none of the states that are kept.
+        states, _ = self.lstm(sequences)
+        return states.masked_fill(~present[..., None], -torch.inf).amax(1)

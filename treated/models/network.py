@@ -1,0 +1,87 @@
+"""What the three networks share: a multi-embedding before them and a two-layer head after."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from treated.models.embedding import MultiEmbedding
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that is needed to build a network again. The sizes are those of the paper's Table II."""
+
+    network: str
+    vocabulary_size: int
+    classes: int
+    references: int = 3
+    decomposition: str = "split"
+    aggregation: str = "probabilities"
+    embedding_dim: int = 300
+    filters: int = 128
+    kernel_size: int = 3
+    units: int = 128
+    hidden_dim: int = 100
+    dropout: float = 0.0
+    embedding_dropout: float = 0.0
+    transformer: dict[str, Any] | None = None  # RoBERTa's Hugging Face config
+
+
+class Network(nn.Module):
+    """Token ids to the logits of every view, [texts, views, classes], in one batched pass."""
+
+    def __init__(self, architecture: Architecture, pooled_width: int, padding_id: int = 0) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.embedding = MultiEmbedding(
+            architecture.vocabulary_size,
+            architecture.embedding_dim,
+            references=architecture.references,
+            decomposition=architecture.decomposition,
+            aggregation=architecture.aggregation,
+            padding_id=padding_id,
+        )
+        self.embedding_dropout = nn.Dropout(architecture.embedding_dropout)
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.hidden = nn.Linear(pooled_width, architecture.hidden_dim)
+        self.output = nn.Linear(architecture.hidden_dim, architecture.classes)
+
+    def pool(self, sequences: Tensor, present: Tensor) -> Tensor:
+        """[sequences, tokens, width] to [sequences, pooled]; `present` is False on padding."""
+        raise NotImplementedError
+
+    def features(self, vectors: Tensor, lengths: Tensor, victim_only: bool = False) -> Tensor:
+        """Rows of the table to the last layer's input, [texts, views, hidden_dim]."""
+        views = self.embedding.views(self.embedding_dropout(vectors), victim_only)
+        present = torch.arange(vectors.shape[1], device=lengths.device) < lengths[:, None]
+        pooled = self.pool(views.flatten(0, 1), present.repeat_interleave(views.shape[1], 0))
+        return self.hidden(self.dropout(pooled)).relu().unflatten(0, views.shape[:2])
+
+    def forward(self, ids: Tensor, lengths: Tensor, victim_only: bool = False) -> Tensor:
+        features = self.features(self.embedding.table(ids), lengths, victim_only)
+        return self.output(self.dropout(features))
+
+
+class Ensemble(nn.Module):
+    """STM: plain networks that share nothing. Each is one reference."""
+
+    def __init__(self, architecture: Architecture, members: Iterable[Network]) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.members = nn.ModuleList(members)
+
+    def forward(self, ids: Tensor, lengths: Tensor, victim_only: bool = False) -> Tensor:
+        return torch.cat([member(ids, lengths) for member in self.members], 1)
+
+
+def victim_log_probabilities(logits: Tensor, aggregation: str) -> Tensor:
+    """The logits of the views, [texts, views, classes], to the victim's [texts, classes]."""
+    if aggregation == "whole":
+        return logits[:, -1].log_softmax(-1)
+    if aggregation == "logits":
+        return logits.mean(1).log_softmax(-1)
+    return logits.log_softmax(-1).logsumexp(1) - math.log(logits.shape[1])

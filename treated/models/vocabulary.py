@@ -1,0 +1,68 @@
+"""Words to ids, for WordCNN and the LSTM."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Self
+
+from treated.text import UNKNOWN, tokens, words
+
+PADDING_ID, UNKNOWN_ID = 0, 1
+_SPECIALS = ("<pad>", UNKNOWN.lower())
+_LONGEST_CACHED_CHUNK = 64
+
+
+class Vocabulary:
+    padding_id = PADDING_ID
+    unknown_token = UNKNOWN
+
+    def __init__(self, known: Sequence[str], max_length: int) -> None:
+        self.words = list(known)
+        self.max_length = max_length
+        self._ids = {word: index for index, word in enumerate(known)}
+        self._cached_ids = lru_cache(maxsize=100_000)(self._look_up)
+
+    @classmethod
+    def build(cls, texts: Iterable[str], *, size: int, min_count: int, max_length: int) -> Self:
+        from torchtext.vocab import Vocab  # only training pays for this import
+
+        counts = Counter(chain.from_iterable(map(words, texts)))
+        ranked = Vocab(counts, max_size=size, min_freq=min_count, specials=list(_SPECIALS))
+        return cls(ranked.itos, max_length)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def _look_up(self, text: str) -> tuple[int, ...]:
+        return tuple([self._ids.get(word, UNKNOWN_ID) for word in words(text)])
+
+    def ids(self, piece: str) -> tuple[int, ...]:
+        """The ids of all of `piece`, with no truncation."""
+        short = len(piece) <= _LONGEST_CACHED_CHUNK
+        return self._cached_ids(piece) if short else self._look_up(piece)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids that a network reads; a text with no token is one padding id."""
+        return [
+            list(islice(chain.from_iterable(map(self.ids, text.split())), self.max_length))
+            or [PADDING_ID]
+            for text in texts
+        ]
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        return [(token.start, token.end) for token in islice(tokens(text), self.max_length)]
+
+    def read_length(self, text: str) -> int:
+        if sum(map(len, map(self.ids, text.split()))) <= self.max_length:
+            return len(text)
+        return next(islice(tokens(text), self.max_length - 1, None)).end
+
+    def save(self, folder: Path) -> None:
+        (folder / "vocabulary.json").write_text(json.dumps(self.words))
+
+    @classmethod
+    def load(cls, folder: Path, max_length: int) -> Self:
+        return cls(json.loads((folder / "vocabulary.json").read_text()), max_length)
