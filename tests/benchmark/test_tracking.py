@@ -1,0 +1,156 @@
+import json
+import os
+import signal
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from tests.wandb_records import recorded_runs
+from treated.benchmark.tracking import choose_mode, track
+from treated.errors import UserError
+
+ODD_TEXTS = ["007", "NaN", "=1+1", "<script>x</script>", "", "né\u2028e", "half \ud83d"]
+
+
+@pytest.fixture(autouse=True)
+def logged_out(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        monkeypatch.delenv(name)
+    for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+
+
+@pytest.fixture
+def refusing_server(monkeypatch):
+    class Refuse(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.send_error(401)
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Refuse) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def tracking(folder, **options):
+    config = {"seed": 1, "model": {"references": 3}, "attack": {"recipes": ["pwws"]}}
+    defaults = {"mode": None, "project": "treated", "group": "demo", "name": "first"}
+    return track(command="run", config=config, folder=folder, **defaults | options)
+
+
+def test_a_command_is_one_quiet_offline_run_with_everything_logged(tmp_path, capfd):
+    (tmp_path / "guard").mkdir()
+    (tmp_path / "guard" / "guard.json").write_text("{}")
+    labels = [0, "positive", 1, 1, 1, 1, 1]
+    texts = pd.Series(ODD_TEXTS, dtype=object)
+    table = pd.DataFrame({"text": texts, "label": labels, "score": [0.5] + [None] * 6})
+    with tracking(tmp_path) as tracker:
+        tracker.log_curve({"epoch": 0, "loss": 0.7})
+        tracker.log_curve({"epoch": 1, "loss": 0.4})
+        tracker.log_metrics({"test/f1": 0.9, "test/q": float("nan"), "test/p": None})
+        tracker.log_table("examples", table)
+        tracker.log_figures({"roc": Figure(figsize=(1, 1))})
+        tracker.log_guard(tmp_path / "guard")
+
+    (run,) = recorded_runs(tmp_path)
+    assert run.folder.name.startswith("offline-run")
+    assert (run.project, run.group, run.name, run.job_type) == ("treated", "demo", "first", "run")
+    assert run.config == {"seed": 1, "model.references": 3, "attack.recipes": ["pwws"]}
+    assert run.history[:3] == [
+        {"epoch": 0, "loss": 0.7},
+        {"epoch": 1, "loss": 0.4},
+        {"test/f1": 0.9},
+    ]
+    assert [row["text"] for row in run.table("examples")] == ODD_TEXTS
+    assert [row["label"] for row in run.table("examples")] == labels
+    assert [row["score"] for row in run.table("examples")][:2] == [0.5, None]
+    image = run.folder / "files" / run.summary["figures/roc"]["path"]
+    assert image.read_bytes().startswith(b"\x89PNG")
+    assert run.artifacts[f"guard-{run.id}"] == ["guard.json"]
+    assert run.exit_code == 0
+    assert capfd.readouterr() == ("", "")
+
+
+def test_successive_commands_stay_apart_unless_they_share_an_id(tmp_path):
+    for index, run_id in enumerate([None, None, "fixed", "fixed"]):
+        with tracking(tmp_path / str(index), run_id=run_id):
+            pass
+    ids = [recorded_runs(tmp_path / str(index))[0].id for index in range(4)]
+    assert ids[0] != ids[1]
+    assert ids[2:] == ["fixed", "fixed"]
+
+
+def test_a_failed_command_is_a_failed_run(tmp_path):
+    with pytest.raises(ZeroDivisionError), tracking(tmp_path):
+        raise ZeroDivisionError
+    assert recorded_runs(tmp_path)[0].exit_code == 1
+
+
+def test_it_joins_the_run_of_an_agent(tmp_path, monkeypatch, capfd):
+    (tmp_path / "trial.yaml").write_text(json.dumps({"model.references": {"value": 3}}))
+    monkeypatch.setenv("WANDB_SWEEP_PARAM_PATH", str(tmp_path / "trial.yaml"))
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep1")
+    monkeypatch.setenv("WANDB_RUN_ID", "trial1")
+    monkeypatch.setenv("WANDB_PROJECT", "theirs")
+    with tracking(tmp_path):
+        pass
+    (run,) = recorded_runs(tmp_path)
+    assert (run.id, run.sweep_id, run.project) == ("trial1", "sweep1", "theirs")
+    assert run.config["model.references"] == 3
+    assert capfd.readouterr() == ("", "")
+
+
+def test_disabled_writes_nothing(tmp_path):
+    with tracking(tmp_path / "out", mode="disabled") as tracker:
+        tracker.log_metrics({"f1": 1.0})
+        tracker.log_guard(tmp_path)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_death_of_the_service_warns_once(tmp_path, caplog):
+    with tracking(tmp_path) as tracker:
+        children = " ".join(p.read_text() for p in Path("/proc/self/task").glob("*/children"))
+        (service,) = [
+            pid for pid in children.split() if "wandb" in Path(f"/proc/{pid}/comm").read_text()
+        ]
+        os.kill(int(service), signal.SIGKILL)
+        for step in range(20):
+            tracker.log_curve({"step": step})
+        tracker.log_table("results", pd.DataFrame({"f1": [1.0]}))
+    assert sum("W&B failed" in message for message in caplog.messages) == 1
+
+
+def test_a_server_that_refuses_leaves_an_offline_run(
+    tmp_path, monkeypatch, caplog, refusing_server
+):
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    with tracking(tmp_path) as tracker:
+        tracker.log_metrics({"f1": 0.5})
+    assert "Logging offline instead" in caplog.text
+    offline = [run for run in recorded_runs(tmp_path) if run.folder.name.startswith("offline")]
+    assert [run.summary for run in offline] == [{"f1": 0.5}]
+
+
+def test_only_a_login_for_the_server_goes_online(tmp_path, refusing_server):
+    import wandb
+
+    (tmp_path / "netrc").write_text("default login me password secret\n")
+    assert choose_mode(None) == "offline"
+    with pytest.raises(UserError, match="wandb login"):
+        choose_mode("online")
+    (tmp_path / "netrc").write_text(f"machine {refusing_server} login user password {'0' * 40}\n")
+    assert choose_mode(None) == "online"
+    assert choose_mode("offline") == "offline"
+    wandb.teardown()
+    with pytest.raises(UserError, match="online, offline, disabled"):
+        choose_mode("ofline")

@@ -1,0 +1,224 @@
+"""Mirror a command to one Weights & Biases run.
+
+The disk is the record, so nothing here prompts, and a failure of W&B only warns.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import netrc
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from treated.errors import UserError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+MODES = ("online", "offline", "disabled")
+CONNECT_SECONDS = 30
+UPLOAD_SECONDS = 600
+
+log = logging.getLogger(__name__)
+
+
+class Tracker:
+    """Logs to a W&B run. Without one, it does nothing."""
+
+    def __init__(self, run: Any = None) -> None:
+        self._run = run
+        self._warned = False
+
+    def log_curve(self, point: Mapping[str, Any]) -> None:
+        """Add one point to the training curves."""
+        self.log_metrics(point)
+
+    def log_metrics(self, metrics: Mapping[str, Any]) -> None:
+        """Record values in the run's history and summary. Undefined ones are left out."""
+        if self._run is None:
+            return
+        with self._only_warning():
+            self._run.log({name: value for name, value in metrics.items() if _defined(value)})
+
+    def log_table(self, name: str, frame: DataFrame) -> None:
+        if self._run is None:
+            return
+        import wandb
+
+        with self._only_warning():
+            # As objects, cells keep their own types: "007" stays text, and labels may be mixed.
+            cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+            columns: list[Any] = [str(column) for column in frame.columns]
+            self._run.log({name: wandb.Table(columns, data=cells, allow_mixed_types=True)})
+
+    def log_figures(self, figures: Mapping[str, Figure]) -> None:
+        if self._run is None:
+            return
+        import wandb
+
+        with self._only_warning(), tempfile.TemporaryDirectory() as folder:
+            images = {}
+            for index, (name, figure) in enumerate(figures.items()):
+                path = f"{folder}/{index}.png"
+                figure.savefig(path)
+                images[f"figures/{name}"] = wandb.Image(path)
+            self._run.log(images)
+
+    def log_guard(self, folder: Path) -> None:
+        """Attach the saved guard as an artifact."""
+        if self._run is None:
+            return
+        import wandb
+
+        with self._only_warning():
+            artifact = wandb.Artifact(f"guard-{self._run.id}", type="model")
+            artifact.add_dir(str(folder))
+            self._run.log_artifact(artifact)
+
+    def _finish(self, exit_code: int) -> None:
+        if self._run is not None:
+            with self._only_warning():
+                self._run.finish(exit_code=exit_code)
+
+    @contextmanager
+    def _only_warning(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._warned:
+                log.warning("W&B failed (%s). The run goes on, and saves its results.", _why(error))
+            self._warned = True
+
+
+@contextmanager
+def track(
+    *,
+    command: str,
+    config: Mapping[str, Any],
+    mode: str | None,
+    project: str | None,
+    group: str | None,
+    name: str | None,
+    folder: Path,
+    run_id: str | None = None,
+) -> Iterator[Tracker]:
+    """Open the command's run, with its files in `folder/wandb`.
+
+    A `run_id`, or the one that `wandb agent` puts in the environment, continues that run.
+    """
+    mode = choose_mode(mode)
+    if mode == "disabled":
+        yield Tracker()
+        return
+    run_id = run_id or os.environ.get("WANDB_RUN_ID")
+    options = {
+        "job_type": command,
+        "config": flatten(config),
+        "project": project,
+        "group": group,
+        "name": name,
+        "id": run_id,
+    }
+    if "WANDB_SWEEP_ID" in os.environ:  # the agent has chosen these
+        options |= {"project": None, "id": None}
+    tracker = Tracker(_start(mode, folder, resume=run_id is not None, options=options))
+    exit_code = 1
+    try:
+        yield tracker
+        exit_code = 0
+    finally:
+        tracker._finish(exit_code)
+        _stop_service()
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under the dotted keys that overrides and sweeps use."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def choose_mode(mode: str | None) -> str:
+    """The mode asked for, else WANDB_MODE, else online only for a user who is logged in."""
+    mode = mode or os.environ.get("WANDB_MODE") or None
+    if mode is None:
+        return "online" if _logged_in() else "offline"
+    if mode not in MODES:
+        raise UserError(f"wandb.mode (or WANDB_MODE) is {mode!r}: use one of {', '.join(MODES)}.")
+    if mode == "online" and not _logged_in():
+        raise UserError("W&B cannot go online: run `wandb login`, or set wandb.mode=offline.")
+    return mode
+
+
+def _logged_in() -> bool:
+    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
+        return True
+    try:
+        logins = netrc.netrc(os.path.expanduser(os.environ.get("NETRC", "~/.netrc")))
+        # Only W&B's own settings know which server `wandb login --host` chose.
+        server = urlsplit(_import_wandb().setup().settings.base_url).netloc
+    except Exception:
+        return False
+    return server in logins.hosts
+
+
+def _import_wandb() -> Any:
+    # Without this, even an offline run sends crash reports and analytics.
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    os.environ.setdefault("WANDB_SILENT", "true")
+    import wandb
+
+    return wandb
+
+
+def _start(mode: str, folder: Path, *, resume: bool, options: dict[str, Any]) -> Any:
+    online = mode == "online"
+    try:
+        wandb = _import_wandb()
+        folder.mkdir(parents=True, exist_ok=True)
+        run = wandb.init(
+            mode=mode,
+            dir=folder,
+            resume="allow" if resume and online else None,
+            settings=wandb.Settings(
+                console="off",
+                init_timeout=CONNECT_SECONDS,
+                finish_timeout=UPLOAD_SECONDS,
+            ),
+            **options,
+        )
+    except Exception as error:
+        _stop_service()
+        if not online:
+            log.warning("W&B could not start (%s). The run goes on without it.", _why(error))
+            return None
+        log.warning("W&B could not go online (%s). Logging offline instead.", _why(error))
+        return _start("offline", folder, resume=resume, options=options)
+    if online:
+        log.info("W&B run: %s", run.url)
+    return run
+
+
+def _stop_service() -> None:
+    # W&B reads the environment once per service, and never restarts a service that has died.
+    with suppress(Exception):
+        _import_wandb().teardown()
+
+
+def _defined(value: Any) -> bool:
+    return value is not None and not (isinstance(value, float) and math.isnan(value))
+
+
+def _why(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
