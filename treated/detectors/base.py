@@ -9,6 +9,7 @@ from typing import ClassVar, Literal, Self
 from treated.models.classifier import Classifier, Floats
 from treated.text import Edit
 
+# "corpus" covers a FitData's corpus, its labels and the validation texts; "attacks" covers its fpr.
 Need = Literal["references", "white_box", "corpus", "lexicons", "attacks", "ensemble"]
 
 
@@ -71,6 +72,10 @@ class Detector(ABC):
         """
         scores = self.score([edit.apply(text) for edit in edits])
         return scores, scores
+
+    def read_part(self, text: str) -> str:
+        """What the victim reads of `text`. No edit beyond it can have changed the label."""
+        return text[: self.classifier.read_length(text)]
 
     def repair(self, text: str) -> Repair | None:
         """Explain a flagged text; None leaves the guard to offer the runner-up label."""

@@ -1,0 +1,71 @@
+"""For each word, its most frequent neighbour in WordNet and GloVe: what FGWS puts in its place."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treated.data import lexicons, resources
+from treated.data.locations import cache_root
+from treated.detectors.storage import read_arrays, write_arrays
+from treated.store import Store
+
+_MOST_GLOVE_NEIGHBOURS = 16
+_NEIGHBOURS_WITHOUT_WORDNET = 6  # about WordNet's mean number of synonyms for a word
+_BLOCK = 256  # rows of the distance matrix held at once
+
+
+def frequent_substitutes(counts: Counter[str], allowed: Sequence[str]) -> dict[str, str]:
+    """Only words that have a more frequent neighbour are listed, seen in the corpus or not."""
+    neighbours: defaultdict[str, list[str]] = defaultdict(list)
+    glove_words = lexicons.glove().words if "glove" in allowed else []
+    nearest = _NEIGHBOURS_WITHOUT_WORDNET
+    if "wordnet" in allowed:
+        neighbours.update({word: _synonyms(word) for word in counts})
+        nearest = max(1, round(sum(map(len, neighbours.values())) / len(counts)))
+        # Synonymy is symmetric, so an unseen lemma has a substitute only if a seen word lists it.
+        # GloVe's words add unseen inflected forms.
+        unseen = {other for others in neighbours.values() for other in others}.union(glove_words)
+        neighbours.update({word: _synonyms(word) for word in unseen - counts.keys()})
+    if glove_words:
+        for word, rows in zip(glove_words, _glove_neighbours()[:, :nearest].tolist(), strict=True):
+            neighbours[word] += [glove_words[row] for row in rows]
+    table = {}
+    for word, others in sorted(neighbours.items()):
+        best = max(others, key=counts.__getitem__, default=word)
+        if counts[best] > counts[word] and word[:1].isalnum():
+            table[word] = best
+    return table
+
+
+def _synonyms(word: str) -> list[str]:
+    lowered = (synonym.lower() for synonym in lexicons.wordnet_synonyms(word))
+    return [synonym for synonym in dict.fromkeys(lowered) if synonym != word]
+
+
+def _glove_neighbours() -> NDArray[np.int32]:
+    """Comparing all pairs of words is slow, and depends on no corpus, so the result is cached."""
+
+    def build(folder: Path) -> None:
+        rows = nearest_rows(lexicons.glove().vectors, _MOST_GLOVE_NEIGHBOURS)
+        write_arrays(folder / "nearest.safetensors", {"rows": rows})
+
+    key = {"glove": resources.fingerprint("glove"), "count": _MOST_GLOVE_NEIGHBOURS, "version": 1}
+    stage = Store(cache_root()).stage("glove-neighbours", key, build)
+    return read_arrays(stage.path / "nearest.safetensors")["rows"]
+
+
+def nearest_rows(vectors: NDArray[np.float32], count: int) -> NDArray[np.int32]:
+    """Each row's nearest other rows by Euclidean distance, nearest first."""
+    import torch
+
+    points = torch.tensor(vectors)
+    half_norms = points.square().sum(1) / 2
+    nearest = np.empty((len(points), min(count, len(points) - 1)), dtype=np.int32)
+    for start in range(0, len(points), _BLOCK):
+        closeness = torch.addmm(-half_norms, points[start : start + _BLOCK], points.T)
+        closeness.diagonal(start).fill_(-torch.inf)
+        nearest[start : start + _BLOCK] = closeness.topk(nearest.shape[1]).indices.numpy()
+    return nearest
