@@ -1,0 +1,67 @@
+"""An interpolated Kneser-Ney bigram model, which falls back on a general word list."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treated.detectors.restoration.corpus import UNSEEN, Ints, pair_keys
+from treated.models.classifier import Floats
+
+Singles = NDArray[np.float32]
+
+DISCOUNT = 0.8
+PRIOR_TOKENS = 30_000  # the word list counts as a corpus of this size
+UNLISTED_RANK = 300_000  # where a word that is in no list is taken to rank
+
+
+def find(keys: Ints, wanted: Ints) -> tuple[Ints, NDArray[np.bool_]]:
+    """Where each wanted key is in the sorted `keys`, and whether it is there at all."""
+    places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return places, keys[places] == wanted
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    counts: Singles  # of each word in the corpus
+    log_listed: Singles  # each word's probability by its rank in the word list alone
+    log_unigram: Singles
+    continuation: Singles  # the distribution that unseen pairs fall back on
+    fallback: Singles  # the share of that distribution after each word
+    keys: Ints  # the pairs seen, sorted
+    seen: Singles  # their discounted probabilities
+
+    @classmethod
+    def fit(cls, pairs: Ints, ranks: Floats) -> Self:
+        """`ranks` holds each word's place in a list sorted by frequency, or `UNLISTED_RANK`."""
+        size = len(ranks)
+        listed = 1 / (np.log(UNLISTED_RANK) * (ranks + 3))  # Zipf's law
+        # A pair that is never asked for keeps the table from being empty.
+        keys, counts = np.unique(np.append(pairs, UNSEEN << 32 | size), return_counts=True)
+        first, second = keys >> 32, keys & 0xFFFFFFFF
+        totals = np.bincount(first, counts, size)
+        totals[UNSEEN] = 0
+        followers = np.bincount(first, minlength=size)
+        leaders = np.bincount(second, minlength=size)[:size]
+
+        def smoothed(frequencies: NDArray[np.number]) -> Floats:
+            kept = np.maximum(frequencies - DISCOUNT, 0)
+            prior = PRIOR_TOKENS + DISCOUNT * np.count_nonzero(frequencies)
+            return (kept + prior * listed) / (kept.sum() + prior)
+
+        divisors = np.maximum(totals, 1)
+        return cls(
+            counts=totals.astype(np.float32),
+            log_listed=np.log(listed).astype(np.float32),
+            log_unigram=np.log(smoothed(totals)).astype(np.float32),
+            continuation=smoothed(leaders).astype(np.float32),
+            fallback=np.where(totals, DISCOUNT * followers / divisors, 1).astype(np.float32),
+            keys=keys,
+            seen=((counts - DISCOUNT) / divisors[first]).astype(np.float32),
+        )
+
+    def log_next(self, first: Ints, second: Ints) -> Singles:
+        """log P(second | first)."""
+        places, found = find(self.keys, pair_keys(first, second))
+        return np.log(self.seen[places] * found + self.fallback[first] * self.continuation[second])

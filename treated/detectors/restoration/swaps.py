@@ -1,0 +1,101 @@
+"""Which words an attacker might put in place of which, according to the lexicons."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treated.data import lexicons
+from treated.detectors.restoration.corpus import Ints
+from treated.detectors.restoration.language_model import Singles
+
+LEXICONS = ("wordnet", "counterfitted", "glove")
+GLOVE_NEIGHBOURS = 30
+_BLOCK = 500  # rows of the similarity matrix held at once
+
+Replacements = dict[str, list[str]]  # a word, to the words that might be put in its place
+
+
+def replacements(lexicon: str, originals: Sequence[str]) -> Replacements:
+    if lexicon == "glove":
+        return _glove_neighbours(originals)
+    related: Callable[[str], Iterable[str] | None] = lexicons.wordnet_synonyms
+    if lexicon == "counterfitted":
+        related = lexicons.neighbour_table("counterfitted").get
+    listed = {word: {other.lower() for other in related(word) or ()} - {word} for word in originals}
+    return {word: sorted(others) for word, others in listed.items() if others}
+
+
+def _glove_neighbours(originals: Sequence[str]) -> Replacements:
+    import torch
+
+    glove = lexicons.glove()
+    rows = {word: row for row, word in enumerate(glove.words)}
+    known = [word for word in originals if word in rows]
+    vectors = torch.nn.functional.normalize(torch.tensor(glove.vectors), dim=1)
+    size = min(GLOVE_NEIGHBOURS + 1, len(rows))
+    table = {}
+    for start in range(0, len(known), _BLOCK):
+        block = known[start : start + _BLOCK]
+        nearest = (vectors[[rows[word] for word in block]] @ vectors.T).topk(size).indices
+        for word, others in zip(block, nearest.tolist(), strict=True):
+            table[word] = [glove.words[row] for row in others if row != rows[word]]
+    return table
+
+
+@dataclass(frozen=True)
+class SwapTable:
+    """For each word w, the originals c that list it, with P(w | c) under each lexicon."""
+
+    offsets: Ints  # the rows of w are offsets[w]:offsets[w + 1]
+    originals: NDArray[np.int32]
+    chances: NDArray[np.float16]  # [rows, LEXICONS]
+
+    @classmethod
+    def build(
+        cls, tables: Mapping[str, Replacements], numbers: Mapping[str, int], log_unigram: Singles
+    ) -> Self:
+        entries = [
+            (numbers[other], numbers[word], LEXICONS.index(name), 1 / share)
+            for name, table in tables.items()
+            for word, others in table.items()
+            for other, share in zip(others, _shares(name, len(others)), strict=True)
+        ]
+        columns = np.array(entries).reshape(-1, 4).T
+        word, original, lexicon = columns[:3].astype(np.int64)
+        keys, rows = np.unique(word << 32 | original, return_inverse=True)
+        chances = np.zeros((len(keys), len(LEXICONS)))
+        chances[rows, lexicon] = columns[3]
+        word, original = keys >> 32, keys & 0xFFFFFFFF
+
+        odds = np.log(chances.sum(1)) + log_unigram[original] - log_unigram[word]
+        order = np.lexsort((-odds, word))
+        place = np.arange(len(order)) - np.searchsorted(word, word[order])
+        kept = order[(place < 16) & (odds[order] > -5)]
+        offsets = np.searchsorted(word[kept], np.arange(len(numbers) + 1))
+        return cls(offsets, original[kept].astype(np.int32), chances[kept].astype(np.float16))
+
+    def rows(self, words: Ints) -> tuple[Ints, Ints]:
+        """Every row of every word, and for each row the place in `words` that it is for."""
+        starts = self.offsets[words]
+        sizes = self.offsets[words + 1] - starts
+        owners = np.repeat(np.arange(len(words)), sizes)
+        return np.arange(len(owners)) + (starts - np.cumsum(sizes) + sizes)[owners], owners
+
+
+def _shares(lexicon: str, size: int) -> list[float]:
+    """One over the chance of each listed word: near neighbours are likelier than far ones."""
+    if lexicon == "glove":
+        return [2.0 * (rank + 5) for rank in range(size)]
+    return [size] * size
+
+
+def describe_lexicons(allowed: Sequence[str]) -> str:
+    """A detector's `variant`: empty if it had every lexicon."""
+    had = [name for name in LEXICONS if name in allowed]
+    missing = [name for name in LEXICONS if name not in allowed]
+    if not missing:
+        return ""
+    return f"fitted with {' and '.join(had) or 'no lexicon'}, without {' or '.join(missing)}"
