@@ -1,6 +1,6 @@
 """The words that may have stood where a text's words stand, and their odds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
