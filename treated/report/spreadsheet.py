@@ -1,0 +1,32 @@
+"""CSV in which no cell runs as a formula, and from which every text can be read back."""
+
+import re
+
+import pandas as pd
+
+# A spreadsheet set to semicolons or tabs starts new cells inside a text, so those count as starts.
+_CELL_START = r"(^|[;\t\r\n])"
+_RISKY = re.compile(_CELL_START + r"""(?=[\s"]*[=+\-@＝＋－＠]|')""")
+_ESCAPED = re.compile(_CELL_START + "'")
+
+
+def escape(text: str) -> str:
+    """Put an apostrophe before whatever could start a formula, and before a leading apostrophe."""
+    return _RISKY.sub(r"\1'", text)
+
+
+def unescape(text: str) -> str:
+    return _ESCAPED.sub(r"\1", text)
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """UTF-8 CSV of any table. Numbers stay numbers, and a missing value is an empty cell."""
+    cells = frame.astype(object).map(_cell).rename(columns=lambda name: escape(str(name)))
+    text = cells.to_csv(index=False, lineterminator="\r\n")
+    return text.encode(errors="backslashreplace")
+
+
+def _cell(value: object) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    return str(value) if pd.api.types.is_number(value) else escape(str(value))

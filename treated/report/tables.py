@@ -1,0 +1,117 @@
+"""The tables that the terminal and the page both show, with their figures as text."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from treated.report.results import ADAPTIVE, COLUMNS, NO_ATTACK, RATE, Row, by_attack, by_detector
+
+HEADINGS = {
+    "tpr": "TPR",
+    "fpr": "FPR",
+    "f1": "F1",
+    "auroc": "AUROC",
+    "tpr_at_1": "TPR@1",
+    "tpr_at_5": "TPR@5",
+    "tpr_at_10": "TPR@10",
+    "increased_acc": "acc. gain",
+    "p": "p",
+    "q": "q",
+    "target_fpr": "target FPR",
+    "fpr_clean": "flagged",
+    "clean_acc": "accuracy",
+    "detecting_acc": "and unflagged",
+    "repaired_clean_acc": "with repair",
+    "runner_up_clean_acc": "with runner-up",
+    "seconds_per_text": "ms a text",
+    "clean_texts": "texts",
+    "repaired_acc": "repaired",
+    "runner_up_acc": "runner-up",
+    "suspect_precision": "word precision",
+    "suspect_recall": "word recall",
+    "attacked": "texts",
+    "attack_success": "success",
+    "lost": "lost",
+    "undefended_success": "undefended",
+    "mean_queries": "queries",
+    "budget_rows": "budget",
+    "error_rows": "errors",
+    "lost_goals": "goals counted",
+}
+CLEAN = (
+    *("clean_texts", "clean_acc", "target_fpr", "fpr_clean", "p", "detecting_acc"),
+    *("repaired_clean_acc", "runner_up_clean_acc", "seconds_per_text"),
+)
+DETECTION = ("tpr", "fpr", "f1", "auroc", "tpr_at_1", "tpr_at_5", "tpr_at_10", "q", "increased_acc")
+REPAIR = ("repaired_acc", "runner_up_acc", "suspect_precision", "suspect_recall")
+UNDER_ADAPTIVE = (
+    *("attacked", "attack_success", "lost", "undefended_success"),
+    *("mean_queries", "budget_rows", "error_rows", "lost_goals"),
+)
+
+
+class Table(NamedTuple):
+    title: str
+    summary: str
+    columns: list[str]  # only those with a figure
+    rows: list[Row]
+    stand_ins: str = ""
+
+
+def clean_table(rows: Sequence[Row]) -> Table:
+    firsts = [own[0] for own in by_detector(rows).values()]
+    return Table("Clean texts", "", filled(CLEAN, firsts), firsts)
+
+
+def attack_tables(rows: Sequence[Row]) -> list[Table]:
+    tables = []
+    for title, group in by_attack(row for row in rows if row["goal"] != NO_ATTACK).items():
+        first = group[0]
+        if first["goal"] == ADAPTIVE:
+            summary, columns = "the attacker knows the guard", filled(UNDER_ADAPTIVE, group)
+        else:
+            summary = _search_summary(first)
+            columns = filled(DETECTION, group) if first["successes"] else []
+        tables.append(Table(title, summary, columns, group, first["stand_ins"]))
+    return tables
+
+
+def filled(columns: Iterable[str], rows: Sequence[Row]) -> list[str]:
+    return [name for name in columns if any(row[name] not in (None, "") for row in rows)]
+
+
+def variants(rows: Sequence[Row]) -> dict[str, str]:
+    return {row["detector"]: row["variant"] for row in rows if row["variant"]}
+
+
+def figure_text(row: Row, column: str) -> str:
+    """Rates in percent; empty where the figure is undefined."""
+    value = row[column]
+    if value is None:
+        return ""
+    if COLUMNS[column] == RATE or column == "target_fpr":
+        return f"{100 * value:.1f}"
+    if column == "seconds_per_text":
+        return f"{1000 * value:,.2f}"
+    return value if isinstance(value, str) else f"{value:,.0f}"
+
+
+def interval_text(row: Row, column: str) -> str:
+    if row.get(f"{column}_low") is None:
+        return ""
+    return f"{100 * row[f'{column}_low']:.1f}-{100 * row[f'{column}_high']:.1f}"
+
+
+def _search_summary(row: Row) -> str:
+    if not row["attacked"]:
+        return f"none of the {row['sampled']:,} sampled texts could be attacked"
+    parts = [
+        f"{row['successes']:,} of {row['attacked']:,} attacks succeeded "
+        f"({row['attack_success']:.1%})",
+        f"{row['sampled']:,} texts sampled",
+        f"{row['mean_queries']:,.0f} queries a text",
+    ]
+    if row["budget_rows"]:
+        parts.append(f"{row['budget_rows']:,} out of budget")
+    if row["error_rows"]:
+        parts.append(f"{row['error_rows']:,} ended in an error")
+    return ", ".join(parts)
