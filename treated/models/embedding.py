@@ -14,7 +14,7 @@ def check_decomposition(width: int, references: int, decomposition: str, aggrega
         fitting = ", ".join(str(n) for n in range(2, 13) if width % n == 0)
         raise UserError(
             f"model.references={references} does not divide the embedding's {width} columns, which "
-            f"'{decomposition}' needs. Use one of {fitting or width}, or the 'additive' decomposition."
+            f"'{decomposition}' needs. Use one of {fitting or width}, or decompose by 'additive'."
         )
     if decomposition == "split" and aggregation == "whole":
         raise UserError(

@@ -16,8 +16,8 @@ class Architecture:
     """All that is needed to build a network again. The sizes are those of the paper's Table II."""
 
     network: str
-    vocabulary_size: int
-    classes: int
+    vocabulary_size: int = 0
+    classes: int = 2
     references: int = 3
     decomposition: str = "split"
     aggregation: str = "probabilities"

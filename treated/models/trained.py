@@ -2,6 +2,7 @@
 
 import copy
 import json
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MANIFEST = "classifier.json"
+
+_cudnn_switch = threading.Lock()  # the switch is one for the whole process
 
 
 class TrainedClassifier(WhiteBox):
@@ -95,7 +98,7 @@ class TrainedClassifier(WhiteBox):
         network = self._single
         ids, lengths = batches.pad(self.encoder.encode([text]), self.encoder.padding_id)
         # cuDNN refuses a backward pass through an LSTM that is not training.
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        with torch.enable_grad(), _cudnn_switch, torch.backends.cudnn.flags(enabled=False):
             vectors = network.embedding.table(ids.to(self.device)).requires_grad_()
             logits = network.output(network.features(vectors, lengths.to(self.device), True))
             best = victim_log_probabilities(logits.double(), network.architecture.aggregation).max()

@@ -1,0 +1,140 @@
+"""One YAML file and `key=value` overrides, read into the typed schema."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from treated.benchmark.limits import check_values
+from treated.benchmark.schema import Config
+from treated.errors import UserError, unknown
+
+
+def shipped_folder() -> Path:
+    """`configs/`: inside the package once installed, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in shipped_folder().glob("*.yaml"))
+
+
+def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
+    """`source` is a YAML file, or the name of a shipped one."""
+    path = _find(source)
+    merged = OmegaConf.structured(Config(out=f"runs/{path.stem}"))
+    for key, value in [*_leaves(_read(path)), *map(_override, overrides)]:
+        _set(merged, key, value)
+    try:
+        config = OmegaConf.to_object(merged)
+    except OmegaConfBaseException as error:
+        raise UserError(f"Bad value for {error.full_key}: {_first_line(error)}") from error
+    assert isinstance(config, Config)
+    check_values(config)
+    return config
+
+
+def to_yaml(config: Config) -> str:
+    """A file that repeats the run, from any folder that sees the same data."""
+    return OmegaConf.to_yaml(OmegaConf.create(_literal(asdict(config))))
+
+
+def _literal(value: Any) -> Any:
+    """A `${` in a resolved value is text, and must not be resolved again."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def _find(source: str) -> Path:
+    if Path(source).is_file():
+        return Path(source)
+    if source in shipped_names():
+        return shipped_folder() / f"{source}.yaml"
+    raise UserError(
+        f"The config '{source}' is neither a file nor one of {', '.join(shipped_names())}."
+    )
+
+
+def _read(path: Path) -> Mapping[Any, Any]:
+    try:
+        # From bytes, YAML finds the encoding itself: UTF-8 or UTF-16, with or without a mark.
+        with path.open("rb") as file:
+            loaded = OmegaConf.load(file)
+    except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"Cannot read the config {path}: {' '.join(str(error).split())}") from error
+    content = OmegaConf.to_container(loaded)
+    if not isinstance(content, dict):
+        raise UserError(f"The config {path} must hold keys and values, not a list.")
+    return content
+
+
+def _leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+_DEFAULTS = asdict(Config())
+_KEYS = [key for key, _ in _leaves(_DEFAULTS)]
+_OPEN_SECTIONS = ("trainer.", "cluster.sbatch.")  # Lightning and Slurm check their own keys
+_LISTS = {key for key, value in _leaves(_DEFAULTS) if isinstance(value, list)} | {"detect.lexicons"}
+
+
+def _override(argument: str) -> tuple[str, Any]:
+    key, equals, text = argument.partition("=")
+    if not equals:
+        raise UserError(f"Expected key=value, such as seed=1, but got '{argument}'.")
+    if text in ("None", "null"):  # `wandb agent` writes None
+        return key, None
+    if key in _KEYS and key not in _LISTS and not key.startswith(_OPEN_SECTIONS):
+        return key, text  # the schema converts it, so a path such as `out=007` stays as typed
+    if key in _LISTS and not text.startswith("["):
+        return key, [item.strip() for item in text.split(",") if item.strip()]
+    try:
+        parsed = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"Bad value for {key}: cannot read '{text}'.") from error
+    assert isinstance(parsed, dict)
+    return key, parsed["value"]
+
+
+def _set(config: DictConfig, key: str, value: Any) -> None:
+    if key not in _KEYS and not key.startswith(_OPEN_SECTIONS):
+        if not _is_section(key):
+            raise unknown("key", key, _KEYS)
+        if value is None:  # a heading with nothing under it
+            return
+        if not isinstance(value, Mapping):
+            raise UserError(f"{key} is a section: set one of its keys, as in {key}.KEY=value.")
+        for inner, item in _leaves(value, f"{key}."):
+            _set(config, inner, item)
+        return
+    if key in _LISTS and isinstance(value, str) and "${" not in value:
+        value = [value]
+    try:
+        OmegaConf.update(config, key, value, merge=False)
+    except (OmegaConfBaseException, ValueError) as error:
+        raise UserError(f"Bad value for {key}: {_first_line(error)}") from error
+
+
+def _is_section(key: str) -> bool:
+    try:
+        return isinstance(reduce(dict.__getitem__, key.split("."), _DEFAULTS), dict)
+    except (KeyError, TypeError):
+        return False
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

@@ -1,0 +1,166 @@
+"""The `treated` command. Each handler imports what it needs, so that `--help` is instant."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from treated import __version__
+from treated.errors import UserError
+
+_CONFIG_COMMANDS = {
+    "run": "train, attack and evaluate",
+    "train": "train the victim with its references, and STM",
+    "attack": "attack test texts, training first if need be",
+    "eval": "score the detectors; write results, a report and a guard",
+    "fetch": "download what a config needs",
+    "submit": "do the same as `run`, as Slurm jobs",
+}
+Handler = Callable[[argparse.Namespace], None]
+
+
+def _with_config(arguments: argparse.Namespace) -> None:
+    from treated.benchmark.config import load_config
+
+    config = load_config(arguments.config, arguments.overrides)
+    if arguments.command == "submit":
+        from treated.benchmark.cluster import submit
+
+        submit(config, dry_run=arguments.dry_run)
+    elif arguments.command == "fetch":
+        from treated.benchmark.fetch import fetch
+
+        fetch(config)
+    else:
+        from treated.benchmark.runner import run_command
+
+        run_command(arguments.command, config)
+
+
+def _detect(arguments: argparse.Namespace) -> None:
+    from treated.guard.commands import detect
+
+    detect(
+        arguments.guard,
+        arguments.file,
+        text_column=arguments.text_column,
+        device=arguments.device,
+        detector=arguments.detector,
+    )
+
+
+def _calibrate(arguments: argparse.Namespace) -> None:
+    from treated.guard.commands import calibrate
+
+    calibrate(
+        arguments.model,
+        arguments.file,
+        out=arguments.out,
+        fpr=arguments.fpr,
+        detector=arguments.detector,
+        corpus=arguments.corpus,
+        text_column=arguments.text_column,
+        device=arguments.device,
+        max_length=arguments.max_length,
+    )
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from treated.report.page import write_report
+    from treated.report.run_folder import read_run
+
+    write_report([read_run(folder) for folder in arguments.folders], arguments.out)
+    print(f"Wrote {arguments.out}")
+
+
+def _sweep(arguments: argparse.Namespace) -> None:
+    from treated.benchmark.sweep import run_sweep
+
+    run_sweep(arguments.sweep, arguments.overrides)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="treated",
+        description="Detect adversarial text: train, attack, benchmark and guard text classifiers.",
+        epilog="Start with: treated run demo",
+    )
+    parser.add_argument("--version", action="version", version=f"treated {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, summary: str, handler: Handler) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.set_defaults(handler=handler)
+        return command
+
+    def add_overrides(command: argparse.ArgumentParser) -> None:
+        command.add_argument("overrides", nargs="*", default=[], metavar="key=value")
+
+    def add_input(command: argparse.ArgumentParser, what: str) -> None:
+        command.add_argument("file", metavar="FILE", help=f"{what}; - is standard input")
+        command.add_argument("--text-column", metavar="NAME", help="found by itself if usual")
+        command.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
+
+    for name, summary in _CONFIG_COMMANDS.items():
+        command = add(name, summary, _with_config)
+        command.add_argument(
+            "config", metavar="CONFIG", help="a YAML file, demo, or {imdb,sst2}-{cnn,lstm,roberta}"
+        )
+        add_overrides(command)
+        if name == "submit":
+            command.add_argument("--dry-run", action="store_true", help="only print the scripts")
+
+    command = add("sweep", "run a W&B sweep file on this machine", _sweep)
+    command.add_argument("sweep", metavar="SWEEP.yaml")
+    add_overrides(command)
+
+    command = add("detect", "print a JSON verdict for each row of a file", _detect)
+    command.add_argument("guard", type=Path, metavar="GUARD_DIR")
+    add_input(command, "the texts")
+    command.add_argument("--detector", metavar="module:Class", help="a bundle's custom detector")
+
+    command = add("calibrate", "make a guard for a Hugging Face classifier", _calibrate)
+    command.add_argument("model", metavar="MODEL", help="its name or folder")
+    add_input(command, "clean texts")
+    command.add_argument("--out", type=Path, required=True, metavar="DIR")
+    command.add_argument("--fpr", type=float, default=0.1, help="false-positive rate (0.1)")
+    command.add_argument("--detector", default="combined", help="its name (combined)")
+    command.add_argument("--corpus", metavar="FILE", help="other clean texts, to fit on")
+    command.add_argument("--max-length", type=int, metavar="N", help="tokens read")
+
+    command = add("report", "write one page that compares runs", _report)
+    command.add_argument("folders", nargs="+", type=Path, metavar="DIR")
+    command.add_argument("--out", type=Path, default=Path("report.html"), metavar="FILE")
+    return parser
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    # argparse stops collecting key=value at the first flag, and returns those after it here.
+    arguments, rest = parser.parse_known_args(argv)
+    if rest:
+        if "overrides" not in arguments or any(item.startswith("-") for item in rest):
+            parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        arguments.overrides = [*arguments.overrides, *rest]
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(argv)
+    # As with `python -m`, module:Class may name a file in the working folder. It comes last, so
+    # that such a file cannot shadow an installed package.
+    sys.path.append(str(Path.cwd()))
+    log = logging.getLogger("treated")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        arguments.handler(arguments)
+    except (UserError, OSError) as error:
+        print(f"treated: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("treated: interrupted", file=sys.stderr)
+        return 130
+    return 0

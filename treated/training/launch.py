@@ -1,0 +1,53 @@
+"""Which of a launcher's processes this one is.
+
+srun, torchrun or the user may start a command once, once a node or once a device. The first
+process runs the command, and the others only lend their devices to its training.
+"""
+
+import os
+from dataclasses import dataclass
+
+from treated.errors import UserError
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Launch:
+    index: int = 0
+    processes: int = 1
+    address: str = LOOPBACK  # where the first process listens
+    port: int = 0
+
+    def ranks(self, world_size: int) -> range:
+        """The training ranks that this process answers for."""
+        share = world_size // self.processes
+        return range(self.index * share, (self.index + 1) * share)
+
+
+def detect_launch(nodes: int) -> Launch:
+    environment = os.environ
+    if "RANK" in environment and "WORLD_SIZE" in environment:
+        return _from_master(int(environment["RANK"]), int(environment["WORLD_SIZE"]))
+    # Unlike SLURM_NTASKS, this is set only for processes that srun really started.
+    if (tasks := int(environment.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
+        from pytorch_lightning.plugins.environments import SLURMEnvironment
+
+        slurm = SLURMEnvironment(auto_requeue=False)
+        one_node = environment.get("SLURM_STEP_NUM_NODES") == "1"
+        address = LOOPBACK if one_node else slurm.main_address
+        return Launch(slurm.global_rank(), tasks, address, slurm.main_port)
+    if "NODE_RANK" in environment:
+        return _from_master(int(environment["NODE_RANK"]), nodes)
+    return Launch()
+
+
+def _from_master(index: int, processes: int) -> Launch:
+    if processes == 1:
+        return Launch()
+    address, port = os.environ.get("MASTER_ADDR"), os.environ.get("MASTER_PORT", "")
+    if not address or not port.isdigit():
+        raise UserError("Set MASTER_ADDR and MASTER_PORT to the first node and a free port on it.")
+    if not 0 <= index < processes:
+        raise UserError(f"This process has rank {index}, but there are only {processes}.")
+    return Launch(index, processes, address, int(port))
