@@ -7,6 +7,7 @@ from treated.data.corpus import Corpus
 from treated.data.examples import Example, Label, Splits
 from treated.data.labels import listed, match_labels
 from treated.data.named import read_named
+from treated.data.own_files import read_own_files
 from treated.data.splits import distinct, one_of_each_class, sample, without_texts_of
 from treated.errors import UserError
 
@@ -42,8 +43,6 @@ def load_splits(
             raise UserError(f"data.{key} must be at least 1, not {size}.")
 
     if train or test:
-        from treated.data.own_files import read_own_files
-
         if not train and labels is None:
             raise UserError("data.test needs data.train, or a ready-made model.victim.")
         paths = [path for path in (train, test) if path]

@@ -31,20 +31,21 @@ def distinct(examples: Iterable[Example]) -> list[Example]:
     """The first example of each text."""
     first: dict[str, Example] = {}
     for example in examples:
-        first.setdefault(_same_text_key(example), example)
+        first.setdefault(same_text_key(example), example)
     return list(first.values())
 
 
 def without_texts_of(examples: Iterable[Example], others: Iterable[Example]) -> list[Example]:
-    taken = set(map(_same_text_key, others))
-    return [example for example in examples if _same_text_key(example) not in taken]
+    taken = set(map(same_text_key, others))
+    return [example for example in examples if same_text_key(example) not in taken]
 
 
 def one_of_each_class(examples: Iterable[Example]) -> list[Example]:
     return list({example.label: example for example in examples}.values())
 
 
-def _same_text_key(example: Example) -> str:
+def same_text_key(example: Example) -> str:
+    """Texts count as the same if they differ only in letter case or in spaces at their ends."""
     return example.text.strip().lower()
 
 

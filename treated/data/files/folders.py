@@ -1,0 +1,50 @@
+"""A folder for each class, with a file for each text."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from treated.data.files.columns import Record
+from treated.data.files.decoding import GZIP_MAGIC, decode, gunzip, peek, read_chunks
+from treated.data.files.origin import MAX_TEXT_CHARACTERS, Origin
+
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
+_NOT_ONE_TEXT = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".zip", ".pdf", ".docx"}
+
+
+def read_folder(folder: Path, origin: Origin, *, labelled: bool) -> Iterator[Record]:
+    number = 0
+    for path in _files(folder):
+        relative = path.relative_to(folder)
+        if labelled and len(relative.parts) == 1:
+            origin.warn("files outside the class folders were left out.")
+            continue
+        number += 1
+        text = _read_text(path)
+        yield Record(number, {"id": relative.as_posix(), "text": text, "label": relative.parts[0]})
+    if not number:
+        raise origin.error("expected a folder for each class, with a text file for each row.")
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for name in sorted(os.listdir(folder)):
+        if not name.startswith(".") and name.lower() not in _SYSTEM_FILES:
+            path = folder / name
+            yield from _files(path) if path.is_dir() else [path]
+
+
+def _read_text(path: Path) -> str:
+    origin = Origin(str(path))
+    if _NOT_ONE_TEXT.intersection(suffix.lower() for suffix in path.suffixes):
+        raise origin.error("each file in a folder must be one plain text. Name a table directly.")
+    parts, size = [], 0
+    with path.open("rb") as file:
+        head, chunks = peek(read_chunks(file))
+        if head.startswith(GZIP_MAGIC):
+            chunks = gunzip(chunks, origin)
+        for piece in decode(chunks, origin):
+            parts.append(piece)
+            size += len(piece)
+            if size > MAX_TEXT_CHARACTERS:
+                raise origin.text_too_long()
+    return "".join(parts)

@@ -1,0 +1,116 @@
+"""Opening a file or a pipe, and choosing its reader by its content and its name."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase
+from itertools import chain
+from pathlib import Path
+from typing import IO, cast
+
+from treated.data.files.columns import Column, Record, is_header, is_usual_header
+from treated.data.files.decoding import GZIP_MAGIC, decode, gunzip, peek, read_chunks, whole_lines
+from treated.data.files.delimited import header_readings, read_delimited
+from treated.data.files.json_values import read_json
+from treated.data.files.origin import Origin
+
+STANDARD_INPUT = "-"
+
+_ZIP_MAGIC = b"PK\x03\x04"
+_PARQUET_MAGIC = re.compile(rb"PAR1[^ -~\t\r\n]")
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as xlsx or CSV",
+    b"%PDF-": "a PDF file. Save its rows as CSV",
+    b"\xfd7zX": "compressed with xz. Unpack it, or use gzip",
+    b"(\xb5/\xfd": "compressed with zstd. Unpack it, or use gzip",
+    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
+}
+_JSON_START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*(\{|"[^"]*"\s*(,|\]\s*$)|\]?\s*$))')
+_SEPARATOR_HINT = re.compile(r"sep=.\s*")
+_MOST_BLANK_LINES = 50
+
+
+def origin_of(path: str | Path) -> Origin:
+    return Origin("standard input" if str(path) == STANDARD_INPUT else str(path))
+
+
+@contextmanager
+def explaining_os_errors(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise Origin(str(error.filename or origin.name)).error("no such file.") from error
+    except OSError as error:
+        raise origin.error(f"it cannot be read ({error}).") from error
+
+
+def read_records(path: str | Path, wanted: Sequence[Column], origin: Origin) -> Iterator[Record]:
+    """The wanted columns of each row; the first of `wanted` is what a plain line stands for."""
+    with explaining_os_errors(origin), ExitStack() as stack:
+        piped = str(path) == STANDARD_INPUT
+        file = sys.stdin.buffer if piped else stack.enter_context(open(path, "rb"))
+        head, chunks = peek(read_chunks(cast(BufferedIOBase, file)))
+        if gzipped := head.startswith(GZIP_MAGIC):
+            head, chunks = peek(gunzip(chunks, origin))
+        for magic, description in _UNREADABLE.items():
+            if head.startswith(magic):
+                raise origin.error(f"this is {description}.")
+        suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+
+        if head.startswith(_ZIP_MAGIC) or _PARQUET_MAGIC.match(head):
+            # Both formats keep their index at the end, so they need a file that can seek.
+            if gzipped or not file.seekable():
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                copy.writelines(chunks)
+                yield from _read_binary(copy, head, wanted, origin)
+            else:
+                yield from _read_binary(file, head, wanted, origin)
+        elif suffix in (".xlsx", ".parquet"):
+            raise origin.error(f"despite its name, this is not a {suffix} file.")
+        else:
+            yield from _read_text(decode(chunks, origin), suffix, wanted, origin)
+
+
+def _read_binary(
+    file: IO[bytes], head: bytes, wanted: Sequence[Column], origin: Origin
+) -> Iterator[Record]:
+    # Imported here because their libraries are slow to load.
+    if head.startswith(_ZIP_MAGIC):
+        from treated.data.files.workbook import read_workbook
+
+        return read_workbook(file, wanted, origin)
+    from treated.data.files.parquet import read_parquet
+
+    return read_parquet(file, wanted, origin)
+
+
+def _read_text(
+    pieces: Iterator[str], suffix: str, wanted: Sequence[Column], origin: Origin
+) -> Iterator[Record]:
+    # Only the first line with content is looked at, so that a pipe's first row is not held up.
+    leading = []
+    for piece in pieces:
+        leading.append(piece)
+        if piece.strip() or len(leading) > _MOST_BLANK_LINES:
+            break
+    first = leading[-1] if leading else ""
+    pieces = chain(leading, pieces)
+
+    if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(first):
+        return read_json(pieces, wanted, origin)
+    lines = whole_lines(pieces, origin)
+    needs_columns = any(c.given for c in wanted) or sum(c.required for c in wanted) > 1
+    if suffix in (".csv", ".tsv", ".tab") or needs_columns or _SEPARATOR_HINT.fullmatch(first):
+        return read_delimited(lines, wanted, origin)
+    names = next((reading.names for reading in header_readings(first)), [])
+    if is_usual_header(names):
+        return read_delimited(lines, wanted, origin)
+    # Prose has spaces after its commas, and a lone word in a .txt file is a text.
+    terse = not any(" " in name for name in names) and ", " not in first
+    if terse and is_header(names, wanted) and (len(names) > 1 or suffix != ".txt"):
+        origin.warn(f"the first line, {first.strip()[:60]!r}, is read as a header.")
+        return read_delimited(lines, wanted, origin)
+    role = wanted[0].role
+    return (Record(number, {role: line.rstrip("\r\n")}) for number, line in enumerate(lines, 1))

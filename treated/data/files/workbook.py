@@ -1,0 +1,90 @@
+"""Excel workbooks: the one visible sheet that has the wanted columns."""
+
+import re
+import warnings
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import IO, Any
+from zipfile import BadZipFile
+
+import openpyxl
+
+from treated.data.files.columns import MOST_TITLE_ROWS, Column, Record, is_header, missing_column
+from treated.data.files.origin import Origin
+from treated.data.files.table import is_blank, table_records
+from treated.data.labels import listed
+from treated.errors import UserError
+
+# XML cannot hold control characters, so Excel writes a carriage return as _x000D_.
+_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
+# What openpyxl lets through from a broken archive; the XML parsers raise SyntaxError.
+_DAMAGE = (BadZipFile, zlib.error, SyntaxError, LookupError, OSError, ValueError, TypeError)
+
+
+def read_workbook(file: IO[bytes], wanted: Sequence[Column], origin: Origin) -> Iterator[Record]:
+    try:
+        yield from _records(file, wanted, origin)
+    except UserError:
+        raise
+    except _DAMAGE as error:
+        raise origin.error(
+            f"this zip archive is not a readable xlsx workbook ({error})."
+        ) from error
+
+
+def _records(file: IO[bytes], wanted: Sequence[Column], origin: Origin) -> Iterator[Record]:
+    sheets = [s for s in _open(file, data_only=False).worksheets if s.sheet_state == "visible"]
+    tables, others = {}, []
+    for sheet in sheets:
+        rows = _rows(sheet, file, origin)
+        above: list[list[str]] = []
+        for cells in islice(rows, MOST_TITLE_ROWS + 1):
+            if is_header(cells, wanted):
+                tables[sheet.title] = above, cells, rows
+                break
+            above.append(cells)
+        else:
+            others.append(above)
+    if not tables:
+        raise missing_column([cells for rows in others for cells in rows], wanted, origin)
+    if len(tables) > 1:
+        raise origin.error(f"several sheets have the columns: {listed(list(tables))}. Keep one.")
+    [(title, (above, header, rows))] = tables.items()
+    if any(not is_blank(cells) for other in others for cells in other):
+        origin.warn(f"only the sheet {title!r} has the columns; the others were left out.")
+    # A sheet stores no empty cells at the end of a row.
+    padded = (cells + [""] * (len(header) - len(cells)) if any(cells) else [] for cells in rows)
+    yield from table_records(above, header, enumerate(padded, len(above) + 2), wanted, origin)
+
+
+def _open(file: IO[bytes], *, data_only: bool) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+        book = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some programs record a size that is too small
+    return book
+
+
+def _rows(sheet: Any, file: IO[bytes], origin: Origin) -> Iterator[list[str]]:
+    # openpyxl gives formulas or their saved results, never both; most sheets need only one pass.
+    results = None
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        values = [cell.value for cell in row]
+        if formulas := [index for index, cell in enumerate(row) if cell.data_type == "f"]:
+            results = results or enumerate(_open(file, data_only=True)[sheet.title].iter_rows(), 1)
+            saved = next(cells for at, cells in results if at == number)
+            for index in formulas:
+                if saved[index].value is None and saved[index].data_type == "n":
+                    origin.warn("formulas with no saved result are read as typed.", number)
+                else:
+                    values[index] = saved[index].value
+        yield [_as_text(value) for value in values]
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), str(value))
