@@ -1,58 +1,70 @@
 """Named data sets and lexicons: from TREATED_DATA, else the cache, else a download."""
 
 import hashlib
+import logging
+import shutil
+import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
-from treated.data import installed
+from filelock import FileLock, Timeout
+
+from treated.data import conversions, installed
+from treated.data.catalogue import RESOURCES, Resource
+from treated.data.downloads import DownloadError, download
 from treated.data.locations import data_root, download_root
 from treated.errors import UserError
 
-PATHS = {
-    "imdb": "imdb",
-    "sst2": "sst2",
-    "wordnet": "nltk_data/corpora/wordnet.zip",
-    "stopwords": "nltk_data/corpora/stopwords.zip",
-    "tagger": "nltk_data/taggers/averaged_perceptron_tagger_eng.zip",
-    "glove": "vectors/glove.840B.300d.subset.npz",
-    "counterfitted": "synonyms/counterfitted_top8_full_vocab.json",
-    "counterfitted-genetic": "synonyms/counterfitted_neighbors.json",
-    "counterfitted-vectors": "vectors/counter-fitted-vectors.npz",
-}
+logger = logging.getLogger(__name__)
 
-
-def _find(name: str) -> Path | None:
-    paths = (root / PATHS[name] for root in (data_root(), download_root()) if root)
-    return next((path for path in paths if path.exists()), None)
-
-
-def available(name: str) -> bool:
-    return bool(_find(name) or (name == "wordnet" and installed.wordnet_folder()))
+# What the parsers of archives, JSON and arrays raise on content that is not theirs.
+_BAD_CONTENT = (
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def locate(name: str) -> Path:
-    if path := _find(name):
+    """The resource's file or folder, fetched into the cache if it is in neither place."""
+    resource = _resource(name)
+    if path := _find(resource):
         return path
-    target = download_root() / PATHS[name]
-    if name == "wordnet" and (folder := installed.wordnet_folder()):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_suffix(".partial")
-        with zipfile.ZipFile(partial, "w") as archive:
-            for file in sorted(folder.iterdir()):
-                content = file.read_bytes().replace(b"\r\n", b"\n")
-                archive.writestr(zipfile.ZipInfo(f"wordnet/{file.name}"), content)
-        return partial.replace(target)
-    raise UserError(f"{name} was not found. Put it at {target}.")
+    target = download_root() / resource.path
+    try:
+        with _locked(name, resource):
+            if not _find(resource):  # another job may have fetched it meanwhile
+                _fetch(name, resource, target)
+    except (DownloadError, OSError) as error:
+        place = Path(data_root() or download_root(), resource.path)
+        what = ", ".join(resource.members) + " in" if resource.members else "it at"
+        raise UserError(
+            f"{resource.title} ({name}) was not found, and could not be fetched: {error}. "
+            f"Put {what} {place}, or set TREATED_DATA to a folder that holds {resource.path}. "
+            "On a machine with internet access, `treated fetch CONFIG` makes such a folder: "
+            "`data` in its cache."
+        ) from error
+    return target
+
+
+def available(name: str) -> bool:
+    """Whether `locate` would succeed without a download."""
+    return bool(_find(_resource(name)) or _installed_folder(name))
 
 
 def fingerprint(name: str) -> str:
-    path = locate(name)
-    digest = hashlib.sha256()
-    for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
+    """A hash of the resource's content, for cache keys."""
+    files = _files(_resource(name), locate(name))
+    digests = [_digest(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
 @contextmanager
@@ -60,5 +72,73 @@ def reading(path: Path) -> Iterator[None]:
     """Turn a failure to parse a located file into a message that says what to do."""
     try:
         yield
-    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+    except (OSError, *_BAD_CONTENT) as error:
         raise UserError(f"{path} is damaged ({error}). Replace or delete it.") from error
+
+
+def _resource(name: str) -> Resource:
+    if name not in RESOURCES:
+        raise UserError(f"Unknown resource {name!r}: choose from {', '.join(RESOURCES)}.")
+    return RESOURCES[name]
+
+
+def _files(resource: Resource, path: Path) -> list[Path]:
+    return [path / member for member in resource.members] or [path]
+
+
+def _find(resource: Resource) -> Path | None:
+    paths = (root / resource.path for root in (data_root(), download_root()) if root)
+    return next((p for p in paths if all(file.is_file() for file in _files(resource, p))), None)
+
+
+def _installed_folder(name: str) -> Path | None:
+    return installed.wordnet_folder() if name == "wordnet" else None
+
+
+@cache
+def _digest(file: Path, size: int, modified: int) -> bytes:
+    """`size` and `modified` are there to make the memo miss once the file has changed."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+@contextmanager
+def _locked(name: str, resource: Resource) -> Iterator[None]:
+    lock = FileLock(download_root() / ".work" / f"{name}.lock")
+    Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        logger.info("%s is being fetched by another job; waiting.", resource.title)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _fetch(name: str, resource: Resource, target: Path) -> None:
+    """Downloads outlive an interruption in the work folder; only a checked result leaves it."""
+    work = download_root() / ".work" / name
+    result = work / "converted" / target.name
+    shutil.rmtree(result.parent, ignore_errors=True)
+    result.parent.mkdir(parents=True)
+    if folder := _installed_folder(name):
+        conversions.installed_wordnet(folder, result)
+    else:
+        files = [work / source.url.rpartition("/")[2] for source in resource.sources]
+        for source, file in zip(resource.sources, files, strict=True):
+            logger.info("Downloading %s", source.url)
+            download(source, file)
+        try:
+            resource.convert(files, result)
+        except _BAD_CONTENT as error:
+            shutil.rmtree(work)
+            raise DownloadError(
+                f"{resource.sources[0].url} gave other content ({error})"
+            ) from error
+    # A folder counts as there only once it has all of its members, so each can move alone.
+    for made, place in zip(_files(resource, result), _files(resource, target), strict=True):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        made.replace(place)
+    shutil.rmtree(work)

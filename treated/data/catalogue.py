@@ -1,0 +1,122 @@
+"""Every resource: its place under TREATED_DATA, its public home, and how it is converted."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from treated.data import conversions
+from treated.data.downloads import Source
+
+_GITHUB = "https://raw.githubusercontent.com"
+_NLTK = f"{_GITHUB}/nltk/nltk_data/gh-pages/packages"
+
+
+class Resource(NamedTuple):
+    title: str
+    path: str
+    sources: list[Source]
+    convert: Callable[[Sequence[Path], Path], None] = conversions.copy
+    members: tuple[str, ...] = ()  # the files inside, where `path` is a folder
+
+
+RESOURCES = {
+    "imdb": Resource(
+        "The IMDb data set",
+        "imdb",
+        [
+            Source(
+                "https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
+                "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe",
+            )
+        ],
+        conversions.imdb,
+        ("train.jsonl.gz", "test.jsonl.gz"),
+    ),
+    "sst2": Resource(
+        "The SST-2 data set",
+        "sst2",
+        [
+            Source(
+                "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip",
+                "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa",
+            ),
+            Source(
+                "https://nlp.stanford.edu/sentiment/trainDevTestTrees_PTB.zip",
+                "5c613a4f673fc74097d523a2c83f38e0cc462984d847b82c7aaf36b01cbbbfcc",
+            ),
+        ],
+        conversions.sst2,
+        ("train.tsv", "dev.tsv", "test.tsv"),
+    ),
+    "glove": Resource(
+        "GloVe",
+        "vectors/glove.840B.300d.subset.npz",
+        [
+            Source(
+                "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+                "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+            )
+        ],
+        partial(conversions.vectors, count=100_000, width=300, dtype="float16"),
+    ),
+    "wordnet": Resource(
+        "WordNet",
+        "nltk_data/corpora/wordnet.zip",
+        [
+            Source(
+                f"{_NLTK}/corpora/wordnet.zip",
+                "cbda5ea6eef7f36a97a43d4a75f85e07fccbb4f23657d27b4ccbc93e2646ab59",
+            )
+        ],
+    ),
+    "stopwords": Resource(
+        "NLTK's stop list",
+        "nltk_data/corpora/stopwords.zip",
+        [Source(f"{_NLTK}/corpora/stopwords.zip")],
+        conversions.stop_words,
+    ),
+    "tagger": Resource(
+        "NLTK's part-of-speech tagger",
+        "nltk_data/taggers/averaged_perceptron_tagger_eng.zip",
+        [
+            Source(
+                f"{_NLTK}/taggers/averaged_perceptron_tagger_eng.zip",
+                "6025f530624335c67d6547d44757b357b4e79bae030a0383e9887a92c1718f0b",
+            )
+        ],
+    ),
+    "counterfitted": Resource(
+        "The table of counter-fitted neighbours",
+        "synonyms/counterfitted_top8_full_vocab.json",
+        [
+            Source(
+                f"{_GITHUB}/dugu9sword/dne/b9f652c4b6609c0a62b91c88f21492b6edf348da"
+                "/external_data/euc-top8-d0.7.json"
+            )
+        ],
+        partial(conversions.neighbour_table, least_words=65_713),
+    ),
+    "counterfitted-genetic": Resource(
+        "The Genetic attack's table of neighbours",
+        "synonyms/counterfitted_neighbors.json",
+        [
+            Source(
+                f"{_GITHUB}/robinjia/certified-word-sub/4fa78a459a3fdcecf544b7d10ffd2b9494d74a2b"
+                "/data/counterfitted_neighbors.json"
+            )
+        ],
+        partial(conversions.neighbour_table, least_words=49_975),
+    ),
+    "counterfitted-vectors": Resource(
+        "The set of counter-fitted vectors",
+        "vectors/counter-fitted-vectors.npz",
+        [
+            Source(
+                f"{_GITHUB}/nmrksic/counter-fitting/master"
+                "/word_vectors/counter-fitted-vectors.txt.zip"
+            )
+        ],
+        partial(conversions.vectors, count=65_713, width=300, dtype="float32"),
+    ),
+}
