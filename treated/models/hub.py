@@ -1,5 +1,6 @@
 """Open Hugging Face models, by name or folder, without running code from them."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import transformers
 
 from treated.errors import UserError
 from treated.models.pieces import Pieces
+from treated.store import digest, file_digest
 
 
 def from_pretrained(kind: Any, source: str, **options: Any) -> Any:
@@ -24,6 +26,37 @@ def from_pretrained(kind: Any, source: str, **options: Any) -> Any:
         ) from error
     finally:
         transformers.logging.set_verbosity(verbosity)
+
+
+def open_config(source: str) -> Any:
+    return from_pretrained(transformers.AutoConfig, source)
+
+
+def class_labels(config: Any) -> tuple[str, ...]:
+    return tuple(config.id2label[index] for index in range(config.num_labels))
+
+
+def download(source: str) -> None:
+    from_pretrained(transformers.AutoTokenizer, source)
+    from_pretrained(transformers.AutoModel, source)
+
+
+def fingerprint(source: str) -> str:
+    """Changes with the model: a folder's content, or the revision that the hub serves."""
+    if not Path(source).is_dir():
+        return _revision(source)
+    files = sorted(path for path in Path(source).iterdir() if path.is_file())
+    return digest({path.name: _stamped_digest(path, path.stat().st_mtime_ns) for path in files})
+
+
+@cache
+def _revision(name: str) -> str:
+    return f"{name}@{open_config(name)._commit_hash}"
+
+
+@cache
+def _stamped_digest(path: Path, _modified: int) -> str:
+    return file_digest(path)
 
 
 def pieces_of(tokenizer: Any, config: Any, max_length: int | None) -> Pieces:

@@ -31,9 +31,9 @@ def build_network(architecture: Architecture) -> Network:
     return {"cnn": WordCNN, "lstm": WordLSTM}[architecture.network](architecture)
 
 
-def plain(architecture: Architecture) -> Architecture:
-    """The same network with one undivided embedding, as each of STM's members has."""
-    return replace(architecture, references=1, decomposition="split", aggregation="logits")
+def plain(architecture: Architecture, references: int = 1) -> Architecture:
+    """The same network with an undivided embedding: one of STM's members, or all of them."""
+    return replace(architecture, references=references, decomposition="split", aggregation="logits")
 
 
 def as_classifier(

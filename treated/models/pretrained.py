@@ -15,7 +15,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from treated.errors import UserError
 from treated.models import batches
 from treated.models.classifier import Floats, Prediction, TokenGradient, WhiteBox
-from treated.models.hub import from_pretrained, pieces_of
+from treated.models.hub import class_labels, from_pretrained, pieces_of
 from treated.models.trained import FORMAT_VERSION, MANIFEST, token_norms
 
 
@@ -29,7 +29,7 @@ class PretrainedClassifier(WhiteBox):
         self.model = model.float().to(device).eval().requires_grad_(False)
         self.tokenizer = tokenizer
         self.encoder = pieces_of(tokenizer, config, max_length)
-        self.labels = tuple(config.id2label[index] for index in range(config.num_labels))
+        self.labels = class_labels(config)
         self.unknown_token = self.encoder.unknown_token
         self.device = device
 

@@ -46,12 +46,12 @@ def assemble(splits: Splits, architecture: Architecture, recipe: Recipe, *, stm:
 
 
 def _from_pretrained(architecture: Architecture, recipe: Recipe) -> tuple[Architecture, Pieces]:
-    from transformers import AutoConfig, AutoTokenizer
+    from transformers import AutoTokenizer
 
-    from treated.models.hub import from_pretrained, pieces_of
+    from treated.models.hub import from_pretrained, open_config, pieces_of
 
     assert recipe.pretrained
-    config = from_pretrained(AutoConfig, recipe.pretrained)
+    config = open_config(recipe.pretrained)
     if config.model_type != "roberta":
         raise UserError(
             f"model.pretrained='{recipe.pretrained}' is a {config.model_type} model, not RoBERTa. "

@@ -1,0 +1,125 @@
+"""`treated train`, `attack`, `eval` and `run`: each runs or reuses the stages before its own."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from treated.benchmark import preflight
+from treated.benchmark.attack_stages import (
+    ROWS,
+    Attacked,
+    attack_stage,
+    imported_stage,
+    sampled,
+    spec_of,
+)
+from treated.benchmark.config import to_yaml
+from treated.benchmark.evaluation import evaluate
+from treated.benchmark.experiment import Experiment
+from treated.benchmark.guard_stages import guard_stage, open_guard
+from treated.benchmark.model_stages import OnPoint, accuracy, stm_stage, victim_stage
+from treated.benchmark.schema import Config
+from treated.benchmark.tracking import Tracker, track
+from treated.report.results import flat_metrics
+from treated.report.run_folder import Run, write_run
+from treated.report.terminal import format_results
+from treated.store import Stage, write_atomically
+from treated.training.curves import Point, read_history
+
+log = logging.getLogger(__name__)
+
+
+def run_command(command: str, config: Config) -> None:
+    experiment = Experiment(config)
+    preflight.check(experiment, command)
+    config = experiment.config
+    write_atomically(experiment.out / "config.yaml", to_yaml(config))
+    with track(
+        command=command, config=asdict(config), folder=experiment.out, **asdict(config.wandb)
+    ) as tracker:
+        if command in ("train", "attack"):  # the results table shows them otherwise
+            for note in experiment.splits.notes:
+                log.info("%s", note)
+        _train(experiment, tracker)
+        if command != "train":
+            attacks = _attack(experiment, tracker)
+            if command != "attack":
+                _publish(experiment, evaluate(experiment, attacks), tracker)
+
+
+def _train(experiment: Experiment, tracker: Tracker) -> None:
+    _with_curves(experiment, victim_stage, "victim", tracker)
+    if "ensemble" in preflight.used_needs(experiment.config):
+        _with_curves(experiment, stm_stage, "stm", tracker)
+    split, share = experiment.config.eval.split, accuracy(experiment)
+    tracker.log_metrics({f"{split}/clean_acc": share})
+    print(f"The victim's accuracy is {share:.1%} on {len(experiment.evaluated):,} {split} texts.")
+
+
+def _with_curves(
+    experiment: Experiment,
+    make: Callable[[Experiment, OnPoint], Stage],
+    prefix: str,
+    tracker: Tracker,
+) -> None:
+    def log_point(point: Point) -> None:
+        tracker.log_curve({f"{prefix}/{name}": value for name, value in point.items()})
+
+    stage = make(experiment, log_point)
+    if stage.reused:  # so that a sweep's runs are complete, whichever of them trained
+        for point in read_history(stage.path):
+            log_point(point)
+
+
+def _attack(experiment: Experiment, tracker: Tracker) -> list[Attacked]:
+    config = experiment.config
+    if config.attack.file:
+        return [_record(experiment, imported_stage(experiment, Path(config.attack.file)), tracker)]
+    attacks = []
+    examples, detectors = sampled(experiment), preflight.evaluated_detectors(config)
+    for recipe in config.attack.recipes:
+        for goal in config.attack.goals:
+            for name in detectors if goal == "adaptive" else [None]:
+                target = guard_stage(experiment, name) if name else None
+                attack = attack_stage(
+                    experiment, spec_of(experiment, recipe, goal), examples, target
+                )
+                attacks.append(_record(experiment, attack, tracker))
+    return attacks
+
+
+def _record(experiment: Experiment, attack: Attacked, tracker: Tracker) -> Attacked:
+    path = experiment.out / "attacks" / attack.file_name
+    write_atomically(path, (attack.stage.path / ROWS).read_bytes())
+    outcomes = Counter(row.outcome for row in attack.rows())
+    attempted = outcomes.total() - outcomes["skipped"]
+    if attempted:
+        scope = filter(
+            None, [experiment.config.eval.split, attack.name, attack.goal, attack.target]
+        )
+        tracker.log_metrics({"/".join([*scope, "attack_success"]): outcomes["success"] / attempted})
+    print(f"{path}: " + ", ".join(f"{count} {name}" for name, count in outcomes.most_common()))
+    return attack
+
+
+def _publish(experiment: Experiment, run: Run, tracker: Tracker) -> None:
+    """The disk first, so that nothing W&B does can lose a result."""
+    from treated.report.examples import examples_table  # Matplotlib is slow to import
+    from treated.report.figures import figures
+    from treated.report.page import write_report
+
+    config, out = experiment.config, experiment.out
+    write_run(run, out)
+    write_report([run], out / "report.html")
+    open_guard(experiment, guard_stage(experiment, config.detect.guard)).save(out / "guard")
+    print(f"\n{format_results(run)}\n")
+    print(f"Results, report.html and the {config.detect.guard} guard are in {out}")
+
+    metrics = flat_metrics(run.results)
+    tracker.log_metrics({f"{config.eval.split}/{name}": value for name, value in metrics.items()})
+    tracker.log_table("results", run.results)
+    tracker.log_table("examples", examples_table(run))
+    tracker.log_figures(figures(run))
+    tracker.log_guard(out / "guard")
