@@ -1,0 +1,240 @@
+"""Measure the attacks' speed. Results are merged into --out, and what it holds is not run again.
+
+compare   stock TextAttack against the accelerated attack, in one process, on the same texts
+workers   two worker processes against one
+volume    wall time and peak memory of a long run, start-up included
+encoder   MiniLM's angles for synonyms and for random words, from which its thresholds are set
+"""
+
+import argparse
+import json
+import math
+import os
+import platform
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+import psutil
+import torch
+
+from treated.attacks.loop import run_attack
+from treated.attacks.spec import RECIPES, VERSION, AttackSpec, describe
+from treated.data import lexicons
+from treated.data.datasets import load_splits
+from treated.data.splits import sample
+from treated.errors import UserError
+from treated.models.loading import load_classifier
+from treated.store import write_atomically
+
+
+def attack(arguments, spec, examples, path, workers=1):
+    load_victim = partial(load_classifier, arguments.victim)
+    return run_attack(spec, examples, path, load_victim=load_victim, workers=workers)
+
+
+def compare(arguments, recipe, examples, spare, folder):
+    """The accelerated side goes first, so it is the one that finds the lexicons' caches cold."""
+    sides = {}
+    for side in ("accelerated", "stock"):
+        spec = AttackSpec(recipe, arguments.goal, accelerate=side == "accelerated")
+        # The spare text is not counted: the first one pays for tables that are built once.
+        sides[side] = attack(arguments, spec, [spare, *examples], folder / side)[1:]
+    pairs = [
+        (fast, stock)
+        for fast, stock in zip(sides["accelerated"], sides["stock"], strict=True)
+        if stock.outcome != "skipped" or fast.outcome != "skipped"
+    ]
+    if not pairs:
+        raise UserError("The victim gets every sampled text wrong: ask for more --texts.")
+    accelerated, stock = (mean(pair[side].seconds for pair in pairs) for side in (0, 1))
+    return {
+        "attacked": len(pairs),
+        "outcomes": Counter(fast.outcome for fast, _ in pairs),
+        "queries_per_text": mean(fast.queries for fast, _ in pairs),
+        "stock_seconds_per_text": stock,
+        "accelerated_seconds_per_text": accelerated,
+        "ratio": stock / accelerated,
+        "identical_outputs": mean(
+            (a.perturbed, a.outcome) == (b.perturbed, b.outcome) for a, b in pairs
+        ),
+        "identical_queries": mean(a.queries == b.queries for a, b in pairs),
+    }
+
+
+def watched(arguments, recipe, examples, path, workers):
+    """Run an attack while sampling (time, rows on disk, memory of all its processes)."""
+    samples, done, process = [], threading.Event(), psutil.Process()
+
+    def watch():
+        rows = position = 0
+        while True:
+            if path.exists():
+                with path.open("rb") as file:
+                    file.seek(position)
+                    rows, position = rows + file.read().count(b"\n"), file.tell()
+            memory = sum(map(resident_bytes, [process, *process.children()]))
+            samples.append((time.perf_counter() - started, min(rows, len(examples)), memory / 1e9))
+            if done.wait(0.25):
+                return
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(1) as pool:
+        watcher = pool.submit(watch)
+        try:
+            rows = attack(arguments, AttackSpec(recipe, arguments.goal), examples, path, workers)
+        finally:
+            seconds = time.perf_counter() - started
+            done.set()
+        watcher.result()
+    return rows, seconds, samples
+
+
+def resident_bytes(process):
+    try:
+        return process.memory_info().rss
+    except psutil.NoSuchProcess:
+        return 0
+
+
+def workers(arguments, recipe, examples, spare, folder):
+    result, outputs = {}, []
+    for count, name in ((1, "one"), (2, "two")):
+        rows, seconds, samples = watched(arguments, recipe, examples, folder / name, count)
+        start, first_rows, _ = next((s for s in samples if s[1]), samples[-1])
+        result[f"{name}_seconds"] = seconds
+        result[f"{name}_texts_per_second"] = (len(rows) - first_rows) / (seconds - start)
+        outputs.append([(row.perturbed, row.outcome, row.queries) for row in rows])
+    if not result["one_texts_per_second"]:
+        raise UserError("The run was too short to time: ask for more --texts.")
+    return result | {
+        "ratio": result["two_texts_per_second"] / result["one_texts_per_second"],
+        "ratio_with_start_up": result["one_seconds"] / result["two_seconds"],
+        "identical_rows": mean(a == b for a, b in zip(*outputs, strict=True)),
+    }
+
+
+def volume(arguments, recipe, examples, spare, folder):
+    rows, seconds, samples = watched(
+        arguments, recipe, examples, folder / "rows", arguments.workers
+    )
+
+    def peak(share):
+        return max(memory for _, count, memory in samples if count <= share * len(rows))
+
+    return {
+        "workers": arguments.workers,
+        "seconds": seconds,
+        "outcomes": Counter(row.outcome for row in rows),
+        "peak_gb_by_quarter": [peak(quarter / 4) for quarter in (1, 2, 3, 4)],
+        "peak_gb": peak(1),
+    }
+
+
+def encoder(examples):
+    """Swap one word of a 15-word window for a synonym that both lexicons give, or for any word."""
+    from treated.attacks.engine.lazy_text import attacked_text
+    from treated.attacks.engine.sentence_encoder import MiniLM
+
+    rng, table = random.Random(0), lexicons.neighbour_table("counterfitted")
+    vocabulary, stop_words, windows = list(table), lexicons.stop_words("nltk"), []
+    for text in (attacked_text(example.text) for example in examples):
+        swaps = [
+            (index, other)
+            for index, word in enumerate(text.words)
+            for other in table.get(word, ())
+            if word not in stop_words and other in lexicons.wordnet_synonyms(word)
+        ]
+        if swaps and text.num_words >= 15:
+            index, synonym = rng.choice(swaps)
+            others = [
+                text.replace_word_at_index(index, w) for w in (synonym, rng.choice(vocabulary))
+            ]
+            windows += [each.text_window_around_index(index, 15) for each in (text, *others)]
+    vectors = MiniLM("cpu")(windows).reshape(len(windows) // 3, 3, -1)
+    angles = np.arccos(np.clip(np.einsum("nd,nkd->kn", vectors[:, 0], vectors[:, 1:]), -1, 1))
+    published = (1 - 0.840845057) * math.pi  # TextFooler's widest angle
+    return {
+        "windows": len(vectors),
+        "synonym_angle_95": float(np.quantile(angles[0], 0.95)),
+        "synonyms_kept_at_published_angle": float(np.mean(angles[0] <= published)),
+        "random_words_kept_at_published_angle": float(np.mean(angles[1] <= published)),
+    }
+
+
+MODES = {"compare": compare, "workers": workers, "volume": volume}
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--mode", choices=[*MODES, "encoder"], default="compare")
+    parser.add_argument("--victim", type=Path, help="a trained classifier's folder")
+    parser.add_argument("--data", choices=["imdb", "sst2", "imdb-demo"], required=True)
+    parser.add_argument("--recipes", nargs="+", help="default: all for compare, else pwws")
+    parser.add_argument("--goal", choices=["flip", "confident"], default="flip")
+    parser.add_argument("--texts", type=int, required=True)
+    parser.add_argument("--split", choices=["validation", "test"], default="validation")
+    parser.add_argument("--workers", type=int, default=2, help="for volume")
+    parser.add_argument("--out", type=Path, required=True)
+    arguments = parser.parse_args()
+    if arguments.victim is None and arguments.mode != "encoder":
+        parser.error("--victim is needed")
+    return arguments
+
+
+def measure(arguments, recipe, examples, spare):
+    if arguments.mode == "encoder":
+        return encoder(examples)
+    stand_ins = describe(AttackSpec(recipe))["stand_ins"]
+    with tempfile.TemporaryDirectory() as folder:
+        result = MODES[arguments.mode](arguments, recipe, examples, spare, Path(folder))
+    return result | {"stand_ins": stand_ins}
+
+
+def main():
+    arguments = parse_arguments()
+    torch.set_num_threads(1)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    splits = load_splits(name=arguments.data, seed=0)
+    examples = sample(getattr(splits, arguments.split), arguments.texts, seed=0)
+    spare = min(sample(splits.train, 20, seed=0), key=lambda example: len(example.text))
+    settings = {
+        "victim": arguments.victim and arguments.victim.name,
+        "goal": arguments.goal,
+        "split": arguments.split,
+        "texts": len(examples),
+        "version": VERSION,
+    }
+    machine = {"machine": platform.machine(), "cores": os.cpu_count(), "torch": torch.__version__}
+    for recipe in arguments.recipes or (RECIPES if arguments.mode == "compare" else ["pwws"]):
+        key = "/".join([arguments.mode, arguments.data] + [recipe] * (arguments.mode in MODES))
+        result = read_results(arguments.out).get(key, {})
+        if result.get("settings") != settings:
+            measured = measure(arguments, recipe, examples, spare)
+            result = {"settings": settings, "hardware": machine, **measured}
+            merged = read_results(arguments.out) | {key: result}
+            write_atomically(arguments.out, json.dumps(merged, indent=1) + "\n")
+        figures = [f"{k} {v:.4g}" for k, v in result.items() if isinstance(v, int | float)]
+        print(f"{key}: {', '.join(figures)}", flush=True)
+
+
+def read_results(path):
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except UserError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""TextAttack's recipes, accelerated, with harder goals and a resumable loop."""

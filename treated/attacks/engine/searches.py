@@ -1,0 +1,116 @@
+"""TextAttack's searches with their bugs mended, and faster forms that take the same steps."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from textattack import Attack
+from textattack.constraints import Constraint
+from textattack.search_methods import AlzantotGeneticAlgorithm, GreedyWordSwapWIR, PopulationMember
+from textattack.shared import AttackedText
+
+from treated.attacks.engine.lazy_text import LazyText
+
+_CHARACTERS_THAT_SETTLE_ORDER = 64
+
+
+class Greedy(GreedyWordSwapWIR):
+    """Words are ranked by their place in the original, which a split word shifts."""
+
+    def perform_search(self, initial_result: Any) -> Any:
+        unshifted = self.get_transformations
+        self.get_transformations = lambda *texts, **options: unshifted(
+            *texts, shifted_idxs=True, **options
+        )
+        try:
+            return super().perform_search(initial_result)
+        finally:
+            self.get_transformations = unshifted
+
+    get_transformations: Any  # set by the attack
+
+
+class FastGreedy(Greedy):
+    def _get_index_order(self, initial_text: AttackedText, max_len: int = -1) -> tuple[Any, bool]:
+        """PWWS's ranking, with the swaps of all words in one batch rather than a batch a word."""
+        if self.wir_method != "weighted-saliency" or self.truncate_words_to is not None:
+            return super()._get_index_order(initial_text, max_len)
+        _, indices = self.get_indices_to_order(initial_text)
+        masked, over = self.get_goal_results(
+            [initial_text.replace_word_at_index(index, self.unk_token) for index in indices]
+        )
+        if over:
+            return indices, over
+        swaps = [
+            self.get_transformations(initial_text, initial_text, indices_to_modify=[index])
+            for index in indices
+        ]
+        results, over = self.get_goal_results([text for group in swaps for text in group])
+        if over:
+            return indices, over
+        scores = iter(results)
+        gains = [max([next(scores).score for _ in group], default=0.0) for group in swaps]
+        saliency = torch.Tensor([result.score for result in masked]).softmax(0).numpy()
+        return np.array(indices)[(-(saliency * np.array(gains))).argsort()], over
+
+
+class Genetic(AlzantotGeneticAlgorithm):
+    """TextAttack's favours the worst parents, and lets a child outgrow the cap on changes."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.temp = -self.temp  # it weighs a parent by exp(-score / temp)
+        self.caps: list[Constraint] = []
+        self.checks_everything, self.post_crossover_check = self.post_crossover_check, True
+
+    temp: float
+    post_crossover_check: bool
+
+    def _post_crossover_check(self, *texts: AttackedText) -> bool:
+        if self.checks_everything:
+            return super()._post_crossover_check(*texts)
+        child, _, _, original = texts
+        return all(cap._check_constraint(child, original) for cap in self.caps)
+
+
+class FastGenetic(Genetic):
+    def _crossover_operation(
+        self, first: PopulationMember, second: PopulationMember
+    ) -> tuple[AttackedText, dict[str, Any]]:
+        taken = np.random.uniform(size=first.num_words) < 0.5  # the same draws, all at once
+        key = "num_candidate_transformations"
+        counts = np.where(taken, second.attributes[key], first.attributes[key])
+        indices = [i for i in first.attacked_text.all_words_diff(second.attacked_text) if taken[i]]
+        words = [second.words[index] for index in indices]
+        return first.attacked_text.replace_words_at_indices(indices, words), {key: counts}
+
+
+class FastAttack(Attack):
+    """Filters candidates without spelling them out, which TextAttack's caches and sorting do."""
+
+    def get_transformations(
+        self, current_text: AttackedText, original_text: AttackedText | None = None, **options: Any
+    ) -> list[AttackedText]:
+        texts = self._get_transformations_uncached(current_text, original_text, **options)
+        return self.filter_transformations(texts, current_text, original_text)
+
+    def filter_transformations(
+        self,
+        transformed_texts: list[AttackedText],
+        current_text: AttackedText,
+        original_text: AttackedText | None = None,
+    ) -> list[AttackedText]:
+        texts = transformed_texts
+        if not all(type(text) is LazyText and text.parent is current_text for text in texts):
+            return super().filter_transformations(texts, current_text, original_text)
+        for constraint in self.constraints:
+            if texts:
+                reference = original_text if constraint.compare_against_original else current_text
+                texts = constraint.call_many(texts, reference)
+        if len(texts) < 2:
+            return texts
+        start, end, _ = texts[0].edit
+        if any(text.edit.start != start or text.edit.end != end for text in texts):
+            return sorted(texts, key=lambda text: text.text)
+        after = current_text.text[end : end + _CHARACTERS_THAT_SETTLE_ORDER]
+        return sorted(texts, key=lambda text: text.edit.replacement + after)

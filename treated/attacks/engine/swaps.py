@@ -1,0 +1,123 @@
+"""TextAttack's word swaps, fed from this project's lexicons rather than from downloads."""
+
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from textattack.shared import WordEmbedding
+from textattack.transformations import (
+    WordSwap,
+    WordSwapHomoglyphSwap,
+    WordSwapMaskedLM,
+    WordSwapWordNet,
+)
+from textattack.transformations.word_swaps.word_swap_embedding import recover_word_case
+from transformers import AutoModelForMaskedLM
+
+from treated.attacks import hub
+from treated.attacks.engine.lazy_text import words_in
+from treated.attacks.engine.pretrained import open_model
+from treated.attacks.spec import VECTORS
+from treated.data import lexicons
+from treated.errors import UserError
+
+
+class WordNetSwap(WordSwapWordNet):
+    def __init__(self, language: str = "eng") -> None:
+        if language != "eng":
+            raise UserError(f"Only the English WordNet is available to recipes, not {language!r}.")
+        self.language = language
+        lexicons.wordnet()  # if it is missing, say so now rather than on every text
+
+    def _get_replacement_words(self, word: str) -> list[str]:
+        return _one_word_synonyms(word)
+
+
+@lru_cache(maxsize=2**16)
+def _one_word_synonyms(word: str) -> list[str]:
+    return [other for other in lexicons.wordnet_synonyms(word) if len(words_in(other) or ()) == 1]
+
+
+class NeighbourSwap(WordSwap):
+    """TextAttack's `WordSwapEmbedding`, over the counter-fitted vectors or a table made of them."""
+
+    def __init__(self, source: str, max_candidates: int = 15) -> None:
+        super().__init__()
+        self.max_candidates = max_candidates
+        self.vectors = counterfitted() if source == VECTORS else None
+        self.table = {} if source == VECTORS else lexicons.neighbour_table(source)
+
+    def _get_replacement_words(self, word: str) -> list[str]:
+        if self.vectors is None:
+            neighbours = self.table.get(word.lower(), [])[: self.max_candidates]
+        else:
+            neighbours = _nearest(self.vectors, word.lower(), self.max_candidates)
+        cased = dict.fromkeys(recover_word_case(other, word) for other in neighbours)
+        # An entry such as "u.s" would change the number of words, which these recipes rely on.
+        return [other for other in cased if words_in(other) == (other,)]
+
+
+class Vectors(WordEmbedding):
+    """TextAttack's table of vectors, without its unbounded caches and its trips to the GPU."""
+
+    def __init__(self, words: list[str], vectors: np.ndarray) -> None:
+        super().__init__(vectors, {word: index for index, word in enumerate(words)}, words)
+        self._squares = np.einsum("ij,ij->i", vectors, vectors)
+
+    def get_cos_sim(self, a: int, b: int) -> float:
+        return float(self[a] @ self[b] / np.sqrt(self._squares[a] * self._squares[b]))
+
+    def get_mse_dist(self, a: int, b: int) -> float:
+        return float(np.square(self[a] - self[b]).sum())
+
+    def nearest_neighbours(self, index: int, topn: int) -> list[int]:
+        distances = self._squares - 2 * (self.embedding_matrix @ self[index])
+        distances[index] = np.inf
+        count = min(topn, len(distances) - 1)
+        nearest = np.argpartition(distances, count - 1)[:count]
+        return nearest[np.argsort(distances[nearest], kind="stable")].tolist()
+
+
+def counterfitted() -> Vectors:
+    words, vectors = lexicons.counterfitted_vectors()
+    if not _VECTORS or _VECTORS[0].embedding_matrix is not vectors:
+        _VECTORS[:] = [Vectors(words, vectors)]
+    return _VECTORS[0]
+
+
+_VECTORS: list[Vectors] = []  # the one that every search of this process shares
+
+
+@lru_cache(maxsize=2**16)
+def _nearest(vectors: Vectors, word: str, count: int) -> list[str]:
+    try:
+        index = vectors.word2index(word)
+    except KeyError:
+        return []
+    return [vectors.index2word(other) for other in vectors.nearest_neighbours(index, count)]
+
+
+class HomoglyphSwap(WordSwapHomoglyphSwap):
+    def __init__(self, **options: Any) -> None:
+        # TextAttack's wheel lacks a file that is read last, and that word swaps do not use.
+        with suppress(FileNotFoundError):
+            super().__init__(**options)
+
+
+class MaskedLMSwap(WordSwapMaskedLM):
+    def __init__(self, device: str, **options: Any) -> None:
+        if "masked_language_model" not in options:
+            model, tokenizer = open_model(AutoModelForMaskedLM, hub.MASKED_LANGUAGE_MODEL, device)
+            options |= {"masked_language_model": model, "tokenizer": tokenizer}
+        super().__init__(**options)
+
+
+class FastMaskedLMSwap(MaskedLMSwap):
+    def _encode_text(self, text: str | list[str]) -> dict[str, torch.Tensor]:
+        """Padded to the longest text, where TextAttack pads every text to 512 pieces."""
+        encoding = self._lm_tokenizer(
+            text, max_length=self.max_length, truncation=True, padding=True, return_tensors="pt"
+        )
+        return encoding.to(self._language_model.device)
