@@ -1,3 +1,4 @@
-from setuptools import setup
+from setuptools import find_packages, setup
 
-setup()
+# configs/ lies beside the package in the checkout, and inside it once installed.
+setup(packages=[*find_packages(include=["treated", "treated.*"]), "treated.configs"])
