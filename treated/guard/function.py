@@ -1,6 +1,6 @@
 """Any Python callable from texts to probabilities, as a classifier."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from threading import RLock
 from typing import Any
 
@@ -55,7 +55,8 @@ def as_classifier(model: Classifier | Function, labels: Iterable[Label] | None) 
 
 
 def _checked_labels(labels: Iterable[Label]) -> tuple[Label, ...]:
-    listed = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else ()
+    ordered = isinstance(labels, Iterable) and not isinstance(labels, str | Set | Mapping)
+    listed = labels if ordered else ()
     plain = tuple(label.item() if isinstance(label, np.generic) else label for label in listed)
     named = all(isinstance(label, str | int) for label in plain)
     if not named or len(plain) < 2 or len(set(plain)) < len(plain):

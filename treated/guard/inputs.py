@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from treated.data.files import MAX_TEXT_CHARACTERS
 from treated.errors import UserError
 
-MAX_TEXT_LENGTH = 1_000_000
 LEXICONS = ("wordnet", "glove", "counterfitted")
 
 
@@ -18,9 +18,10 @@ def checked_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
     for index, text in enumerate(listed):
         if not isinstance(text, str):
             raise UserError(f"{name}[{index}] is of type {type(text).__name__}, not a string.")
-        if len(text) > MAX_TEXT_LENGTH:
+        if len(text) > MAX_TEXT_CHARACTERS:
             raise UserError(
-                f"{name}[{index}] has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}."
+                f"{name}[{index}] has {len(text):,} characters; "
+                f"the limit is {MAX_TEXT_CHARACTERS:,}."
             )
     return [str(text) for text in listed]  # NumPy's strings become plain ones
 

@@ -1,0 +1,60 @@
+"""Answer a stream of rows in order, in batches, in constant memory."""
+
+import json
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict
+from queue import Full, Queue
+from typing import TextIO
+
+from treated.data.files import Row
+from treated.guard.guard import Guard
+
+BATCH_SIZE = 128
+
+
+def answer_rows(guard: Guard, rows: Iterable[Row], output: TextIO, *, live: bool) -> None:
+    """Write one JSON line a row. If reading fails, the rows before the fault are answered first.
+
+    A `live` source is answered as far as it has arrived; otherwise batches are always full, so that
+    the same file gives the same digits.
+    """
+    waiting: Queue[Row | None] = Queue(BATCH_SIZE)
+    # Reading stays in this thread: another could not be interrupted while it waits on a pipe.
+    with ThreadPoolExecutor(1) as pool:
+        answering = pool.submit(_answer, guard, _batches(waiting, live), output)
+        try:
+            for row in rows:
+                if not _hand_over(row, waiting, answering):
+                    break
+        finally:
+            _hand_over(None, waiting, answering)
+            answering.result()
+
+
+def _hand_over(row: Row | None, waiting: Queue[Row | None], answering: Future[None]) -> bool:
+    """False if the answering thread has failed, and will never make room."""
+    while not answering.done():
+        with suppress(Full):
+            waiting.put(row, timeout=0.1)
+            return True
+    return False
+
+
+def _batches(waiting: Queue[Row | None], live: bool) -> Iterator[list[Row]]:
+    batch = []
+    for row in iter(waiting.get, None):
+        batch.append(row)
+        if len(batch) == BATCH_SIZE or (live and waiting.empty()):
+            yield batch
+            batch = []
+    yield batch
+
+
+def _answer(guard: Guard, batches: Iterable[list[Row]], output: TextIO) -> None:
+    for batch in batches:
+        for row, verdict in zip(batch, guard([row.text for row in batch]), strict=True):
+            # ASCII escapes keep a verdict on one line, whatever the text and the terminal.
+            output.write(json.dumps({"id": row.id, **asdict(verdict)}) + "\n")
+        output.flush()
