@@ -75,6 +75,23 @@ def attack_tables(rows: Sequence[Row]) -> list[Table]:
     return tables
 
 
+def repair_table(rows: Sequence[Row]) -> Table:
+    """Only the detectors with a repair of their own: the others offer the runner-up label."""
+    own = [
+        row
+        for row in rows
+        if row["suspect_precision"] is not None or row["repaired_acc"] != row["runner_up_acc"]
+    ]
+    return Table("Repair of flagged attacks", "", filled(REPAIR, own), own)
+
+
+def compared_columns(rows: Sequence[Row]) -> list[str]:
+    """The columns for one attack and goal in several runs, whose searches differ too."""
+    if rows[0]["goal"] == ADAPTIVE:
+        return filled(UNDER_ADAPTIVE, rows)
+    return filled(("attacked", "attack_success", *DETECTION, "repaired_acc"), rows)
+
+
 def filled(columns: Iterable[str], rows: Sequence[Row]) -> list[str]:
     return [name for name in columns if any(row[name] not in (None, "") for row in rows)]
 
@@ -99,6 +116,11 @@ def interval_text(row: Row, column: str) -> str:
     if row.get(f"{column}_low") is None:
         return ""
     return f"{100 * row[f'{column}_low']:.1f}-{100 * row[f'{column}_high']:.1f}"
+
+
+def printable(line: str) -> str:
+    """Spell out what cannot be seen: users' names and words must not drive a terminal, or hide."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
 
 
 def _search_summary(row: Row) -> str:

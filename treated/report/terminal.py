@@ -22,8 +22,8 @@ def format_results(run: Run) -> str:
     blocks.append([clean.title, *_grid(clean.rows, clean.columns)])
     for table in tables.attack_tables(rows):
         block = [*_wrap(f"{table.title}: {table.summary}"), *_grid(table.rows, table.columns)]
-        if explaining := [row for row in table.rows if row["suspect_precision"] is not None]:
-            block += _grid(explaining, tables.filled(tables.REPAIR, explaining))
+        repair = tables.repair_table(table.rows)
+        block += _grid(repair.rows, repair.columns)
         if table.stand_ins:
             block += _wrap(f"Not the published attack: {table.stand_ins}", "  ")
         blocks.append(block)
@@ -38,7 +38,7 @@ def format_results(run: Run) -> str:
         for title, items in remarks.items()
         if items
     ]
-    return "\n\n".join("\n".join(map(_printable, block)) for block in blocks)
+    return "\n\n".join("\n".join(map(tables.printable, block)) for block in blocks)
 
 
 def _grid(rows: Sequence[Row], columns: Sequence[str]) -> list[str]:
@@ -69,8 +69,3 @@ def _wrap(text: str, bullet: str = "") -> list[str]:
     return textwrap.wrap(
         text, WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
     )
-
-
-def _printable(line: str) -> str:
-    """Names and notes come from users' files, and must not drive the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)

@@ -1,0 +1,210 @@
+"""A run's figures. They are plain `Figure` objects, so pyplot keeps no state."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from treated.metrics import Floats, posteriors, roc_curve
+from treated.report.results import Row, attack_title, by_attack, rows_of
+from treated.report.run_folder import Run
+from treated.report.tables import printable
+
+Point = tuple[str, float, float]  # label, p, q
+
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
+    *("#56b4e9", "#6f4c9b", "#8c564b", "#7f7f7f", "#1a1a1a"),
+)
+CLEAN_COLOUR, ATTACK_COLOUR = COLOURS[:2]
+_MARKERS, _DASHES = "osD^vP", ("-", "--", ":", "-.")
+_WIDTH, _PLOT_HEIGHT, _LEGEND_LINE = 4.0, 2.7, 0.18  # inches
+_BINS = 36
+
+
+def figures(run: Run) -> dict[str, Figure]:
+    """`agreement` if a detector votes, and three figures named KIND/ATTACK-GOAL for each attack."""
+    points = agreement_points(run)
+    drawn = {"agreement": agreement_figure(points)} if points else {}
+    for rows in by_attack(rows_of(run.results)).values():
+        for kind, figure in attack_figures(run, rows).items():
+            drawn[f"{kind}/{rows[0]['attack']}-{rows[0]['goal']}"] = figure
+    return drawn
+
+
+def attack_figures(run: Run, rows: Sequence[Row]) -> dict[str, Figure]:
+    """The figures of the rows that share an attack and a goal; none if nothing was detected."""
+    if rows[0]["tpr"] is None:
+        return {}
+    title = attack_title(rows[0])
+    return {
+        "roc": roc_figure(title, {row["detector"]: (run, row) for row in rows}),
+        "scores": _score_figure(title, run, rows),
+        "precision": _precision_figure(title, rows),
+    }
+
+
+def agreement_points(run: Run) -> list[Point]:
+    return [
+        (f"{row['detector']}: {attack_title(row)}", row["p"], row["q"])
+        for row in rows_of(run.results)
+        if row["p"] is not None and row["q"] is not None
+    ]
+
+
+def agreement_figure(points: Sequence[Point], attack_share: float = 0.5) -> Figure:
+    """Figure 1 of Zhu et al. (2021) as two contour maps, with labelled (p, q) points on them."""
+    longest = max((len(label) for label, _, _ in points), default=0)
+    columns = max(1, min(4, 125 // (longest + 6)))
+    figure, panels = _canvas(math.ceil(len(points) / columns), panels=2, width=9, height=3.1)
+    lowest = min([0.5, *(math.floor(10 * p) / 10 for _, p, _ in points)])
+    # The posteriors are undefined in the corners.
+    p_grid, q_grid = np.meshgrid(*(np.linspace(low + 1e-4, 1 - 1e-4, 60) for low in (lowest, 0)))
+    levels = np.linspace(0, 1, 11)
+    surfaces = posteriors(p_grid, q_grid, attack_share)
+    for axes, surface, event in zip(panels, surfaces, ("agree", "disagree"), strict=True):
+        axes.contourf(p_grid, q_grid, surface, levels, cmap="Oranges", vmax=1.7)
+        lines = axes.contour(
+            p_grid, q_grid, surface, levels[1:-1], colors="#8a6a55", linewidths=0.4
+        )
+        axes.clabel(lines, fontsize=7, fmt="%.1f")
+        handles = [
+            axes.plot(
+                p,
+                q,
+                _MARKERS[(at + at // len(COLOURS)) % len(_MARKERS)],
+                color=COLOURS[at % len(COLOURS)],
+                markeredgecolor="white",
+                markersize=7,
+                clip_on=False,
+                zorder=5,
+            )[0]
+            for at, (_, p, q) in enumerate(points)
+        ]
+        axes.set(xlim=(lowest, 1), ylim=(0, 1))
+        axes.grid(False)
+        _name(
+            axes,
+            f"Chance of an attack if the references {event}",
+            "p: agreement on clean texts",
+            "q: agreement on attacks",
+        )
+    _legend(figure, handles, [label for label, _, _ in points], columns)
+    return figure
+
+
+def roc_figure(title: str, curves: Mapping[str, tuple[Run, Row]]) -> Figure:
+    """A curve for each labelled row, with a dot at its threshold."""
+    columns = _legend_columns(list(curves), extra=7)
+    figure, (axes,) = _canvas(math.ceil(len(curves) / columns))
+    handles = []
+    for at, (run, row) in enumerate(curves.values()):
+        fpr, tpr = roc_curve(*_detection_scores(run, row))
+        handles.append(_line(axes, 100 * fpr, 100 * tpr, at))
+        dot = (100 * row["fpr"], 100 * row["tpr"])
+        axes.plot(*dot, "o", color=handles[-1].get_color(), markersize=5, zorder=5)
+    axes.set(xlim=(-2, 102), ylim=(-2, 102))
+    _name(axes, f"ROC: {title}", "Originals flagged (FPR, %)", "Attacks flagged (TPR, %)")
+    labels = [f"{label} ({100 * row['auroc']:.1f})" for label, (_, row) in curves.items()]
+    _legend(figure, handles, labels, columns)
+    return figure
+
+
+def _precision_figure(title: str, rows: Sequence[Row]) -> Figure:
+    rows = [row for row in rows if row["fpr_clean"] is not None]
+    labels = [row["detector"] for row in rows]
+    columns = _legend_columns(labels, extra=7)
+    figure, (axes,) = _canvas(math.ceil(len(rows) / columns))
+    exponents = np.linspace(-3, math.log10(0.5), 40)
+    handles = []
+    for at, row in enumerate(rows):
+        precision = posteriors(1 - row["fpr_clean"], 1 - row["tpr"], 10**exponents).disagree
+        handles.append(_line(axes, exponents, 100 * precision, at))
+    # A linear axis of exponents spares the slow typesetting of a logarithmic one.
+    axes.set_xticks(np.log10([0.001, 0.01, 0.1, 0.5]), ["0.1", "1", "10", "50"])
+    axes.set(xlim=exponents[[0, -1]], ylim=(-2, 102))
+    _name(axes, f"Precision: {title}", "Attacks among all texts (%)", "Flags that are attacks (%)")
+    _legend(figure, handles, labels, columns)
+    return figure
+
+
+def _score_figure(title: str, run: Run, rows: Sequence[Row]) -> Figure:
+    """A strip for each detector, on its own scale: clean texts above the line, attacks below."""
+    height = max(_PLOT_HEIGHT, 0.35 * len(rows))
+    figure, (axes,) = _canvas(1, height=height)
+    figure.subplots_adjust(left=0.28)
+    edges = np.linspace(0, 1, _BINS + 1)
+    for at, row in enumerate(rows):
+        clean, attacks = run.scores["clean", row["detector"]], _detection_scores(run, row)[1]
+        low, high = _score_range([clean, attacks], row["threshold"])
+        handles: list[Artist] = []
+        for scores, colour, side in ((clean, CLEAN_COLOUR, -1), (attacks, ATTACK_COLOUR, 1)):
+            counts, _ = np.histogram(np.clip((scores - low) / (high - low), 0, 1), edges)
+            heights = side * 0.42 * np.append(counts, 0) / max(1, counts.max())
+            handles.append(axes.fill_between(edges, at, at + heights, step="post", fc=colour, lw=0))
+        cut = (row["threshold"] - low) / (high - low)
+        handles += axes.plot([cut, cut], [at - 0.45, at + 0.45], color="#1a1a1a", linewidth=1)
+    axes.set_yticks(range(len(rows)), [_plain(row["detector"][-15:]) for row in rows])
+    axes.set(xticks=[], xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
+    _name(axes, f"Scores: {title}", "More suspicious \N{RIGHTWARDS ARROW}", "")
+    _legend(figure, handles, ["clean texts", "attacks", "threshold"], 3)
+    return figure
+
+
+def _score_range(groups: Sequence[Floats], threshold: float) -> tuple[float, float]:
+    """Outliers go into the end bins, or a few of them would squeeze all the rest into one."""
+    ends = [end for scores in groups if len(scores) for end in np.percentile(scores, [2, 98])]
+    low, high = min(*ends, threshold), max(*ends, threshold)
+    return (low, high) if low < high else (low - 1, high + 1)
+
+
+def _detection_scores(run: Run, row: Row) -> tuple[Floats, Floats]:
+    key = (row["attack"], row["goal"], row["detector"])
+    return run.scores["original", *key], run.scores["adversarial", *key]
+
+
+def _canvas(
+    legend_lines: int, panels: int = 1, width: float = _WIDTH, height: float = _PLOT_HEIGHT
+) -> tuple[Figure, list[Axes]]:
+    """Fixed margins: automatic layout would take longer than all the drawing."""
+    below = 0.6 + _LEGEND_LINE * legend_lines
+    total = below + height + 0.35
+    figure = Figure(figsize=(width, total), dpi=130)
+    figure.subplots_adjust(0.6 / width, below / total, 1 - 0.15 / width, 1 - 0.35 / total, 0.2)
+    every = [figure.add_subplot(1, panels, number + 1) for number in range(panels)]
+    for axes in every:
+        axes.spines[:].set_color("#c9ced6")
+        axes.tick_params(labelsize=8, length=0)
+        axes.grid(color="#e8ebef", linewidth=0.6)
+        axes.set_axisbelow(True)
+    return figure, every
+
+
+def _line(axes: Axes, x: Floats, y: Floats, at: int) -> Line2D:
+    dashes = _DASHES[at // len(COLOURS) % len(_DASHES)]
+    return axes.plot(x, y, dashes, color=COLOURS[at % len(COLOURS)], linewidth=1.4)[0]
+
+
+def _name(axes: Axes, title: str, x: str, y: str) -> None:
+    axes.set_title(_plain(title), fontsize=9.5, fontweight="bold", loc="left", y=1)
+    axes.set_xlabel(x, fontsize=8.5)
+    axes.set_ylabel(y, fontsize=8.5)
+
+
+def _legend_columns(labels: Sequence[str], extra: int) -> int:
+    return 2 if max(map(len, labels), default=0) + extra <= 24 else 1
+
+
+def _legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str], columns: int) -> None:
+    if labels:
+        texts = [_plain(label) for label in labels]
+        figure.legend(handles, texts, loc="lower center", ncols=columns, fontsize=8, frameon=False)
+
+
+def _plain(label: str) -> str:
+    """Matplotlib would typeset what lies between dollar signs as mathematics."""
+    return printable(label).replace("$", r"\$")

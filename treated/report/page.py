@@ -1,0 +1,157 @@
+"""report.html: one self-contained page for a run, or for comparing several."""
+
+import base64
+import hashlib
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from treated.errors import UserError
+from treated.report import figures, summary, tables
+from treated.report.examples import marked_text
+from treated.report.results import Row, attack_title, by_attack, by_detector, rows_of
+from treated.report.run_folder import Run
+from treated.store import write_atomically
+
+# Control characters, lone surrogates, and the marks that reverse the text after them.
+_UNSHOWABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
+
+
+def write_report(runs: Sequence[Run], path: Path) -> None:
+    if not runs:
+        raise UserError("A report needs at least one run.")
+    if path.is_dir():
+        raise UserError(f"Cannot write the report to {path}: it is a folder. Name an HTML file.")
+    runs = _distinctly_named(runs)
+    style, script = (
+        (files("treated.report") / "templates" / name).read_text(encoding="utf-8")
+        for name in ("report.css", "report.js")
+    )
+    page = _environment().get_template("report.html")
+    html = page.render(
+        runs=[_run_view(run) for run in runs],
+        comparison=_comparison_view(runs) if len(runs) > 1 else None,
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    try:
+        write_atomically(path, html)
+    except OSError as error:
+        raise UserError(f"Cannot write the report to {path}: {error.strerror}.") from error
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("treated.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_showable,
+    )
+    environment.globals.update(
+        tables=tables, marked_text=marked_text, attack_title=attack_title, by_attack=by_attack
+    )
+    environment.filters["data_uri"] = _data_uri
+    return environment
+
+
+def _run_view(run: Run) -> dict[str, Any]:
+    rows = rows_of(run.results)
+    points = figures.agreement_points(run)
+    return {
+        "run": run,
+        "rows": rows,
+        "featured": summary.featured_detector(run),
+        "findings": summary.findings(run),
+        "conclusion": summary.conclusion(run),
+        "detectors": by_detector(rows),
+        "attacks": [
+            (table, figures.attack_figures(run, table.rows)) for table in tables.attack_tables(rows)
+        ],
+        "agreement": figures.agreement_figure(points) if points else None,
+        "provenance": dict(_flattened(run.provenance)),
+    }
+
+
+def _comparison_view(runs: Sequence[Run]) -> dict[str, Any]:
+    named = {run.name: run for run in runs}
+    featured = {run.name: summary.featured_detector(run) for run in runs}
+    every = [row | {"run": run.name} for run in runs for row in rows_of(run.results)]
+    # A detector's rows lie together, so that the runs can be compared at a glance.
+    rows = [row for own in by_detector(every).values() for row in own]
+    lines: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        lines.setdefault((row["detector"], row["run"]), []).append(row)
+    curves = {
+        title: {
+            f"{row['run']}: {row['detector']}": (named[row["run"]], row)
+            for row in group
+            if row["detector"] == featured[row["run"]] and row["tpr"] is not None
+        }
+        for title, group in by_attack(rows).items()
+    }
+    points = [
+        (f"{run.name}, {label}", p, q)
+        for run in runs
+        for label, p, q in figures.agreement_points(run)
+    ]
+    return {
+        "rows": rows,
+        "lines": lines,
+        "rocs": [figures.roc_figure(title, own) for title, own in curves.items() if own],
+        "agreement": figures.agreement_figure(points) if points else None,
+        "differences": _differences(runs),
+    }
+
+
+def _differences(runs: Sequence[Run]) -> dict[str, list[str]]:
+    flat = [dict(_flattened(run.provenance)) for run in runs]
+    values = {key: [other.get(key, "") for other in flat] for own in flat for key in own}
+    return {key: row for key, row in values.items() if len(set(row)) > 1}
+
+
+def _flattened(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in facts.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif isinstance(value, list | tuple):
+            yield f"{prefix}{key}", ", ".join(map(str, value))
+        else:
+            yield f"{prefix}{key}", "" if value is None else str(value)
+
+
+def _distinctly_named(runs: Sequence[Run]) -> list[Run]:
+    counts = Counter(run.name for run in runs)
+    return [
+        replace(run, name=f"{run.name} #{number}") if counts[run.name] > 1 else run
+        for number, run in enumerate(runs, start=1)
+    ]
+
+
+def _data_uri(figure: Figure) -> str:
+    """An SVG in an <img> stays sharp at any width, and can run no script."""
+    image = io.BytesIO()
+    settings: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "treated"}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _showable(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _UNSHOWABLE.sub(lambda match: tables.printable(match[0]), value)
+    return value
