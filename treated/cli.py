@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -151,6 +152,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # As with `python -m`, module:Class may name a file in the working folder. It comes last, so
     # that such a file cannot shadow an installed package.
     sys.path.append(str(Path.cwd()))
+    # Huge pages for PyTorch's large tensors: page faults otherwise take a third of a CPU step.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     log = logging.getLogger("treated")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
