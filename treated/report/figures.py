@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from numpy.typing import NDArray
 
 from treated.metrics import Floats, posteriors, roc_curve
 from treated.report.results import Row, attack_title, by_attack, rows_of
@@ -20,7 +21,6 @@ COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
     *("#56b4e9", "#6f4c9b", "#8c564b", "#7f7f7f", "#1a1a1a"),
 )
-CLEAN_COLOUR, ATTACK_COLOUR = COLOURS[:2]
 _MARKERS, _DASHES = "osD^vP", ("-", "--", ":", "-.")
 _WIDTH, _PLOT_HEIGHT, _LEGEND_LINE = 4.0, 2.7, 0.18  # inches
 _BINS = 36
@@ -67,9 +67,9 @@ def agreement_figure(points: Sequence[Point], attack_share: float = 0.5) -> Figu
     levels = np.linspace(0, 1, 11)
     surfaces = posteriors(p_grid, q_grid, attack_share)
     for axes, surface, event in zip(panels, surfaces, ("agree", "disagree"), strict=True):
-        axes.contourf(p_grid, q_grid, surface, levels, cmap="Oranges", vmax=1.7)
+        axes.contourf(p_grid, q_grid, surface, levels, cmap="Greys", vmax=2.3)
         lines = axes.contour(
-            p_grid, q_grid, surface, levels[1:-1], colors="#8a6a55", linewidths=0.4
+            p_grid, q_grid, surface, levels[1:-1], colors="#586272", linewidths=0.4
         )
         axes.clabel(lines, fontsize=7, fmt="%.1f")
         handles = [
@@ -79,6 +79,7 @@ def agreement_figure(points: Sequence[Point], attack_share: float = 0.5) -> Figu
                 _MARKERS[(at + at // len(COLOURS)) % len(_MARKERS)],
                 color=COLOURS[at % len(COLOURS)],
                 markeredgecolor="white",
+                markeredgewidth=0.6,
                 markersize=7,
                 clip_on=False,
                 zorder=5,
@@ -137,17 +138,17 @@ def _score_figure(title: str, run: Run, rows: Sequence[Row]) -> Figure:
     height = max(_PLOT_HEIGHT, 0.35 * len(rows))
     figure, (axes,) = _canvas(1, height=height)
     figure.subplots_adjust(left=0.28)
-    edges = np.linspace(0, 1, _BINS + 1)
     for at, row in enumerate(rows):
-        clean, attacks = run.scores["clean", row["detector"]], _detection_scores(run, row)[1]
-        low, high = _score_range([clean, attacks], row["threshold"])
+        groups = [run.scores["clean", row["detector"]], _detection_scores(run, row)[1]]
+        histograms, cut = score_histograms(groups, row["threshold"])
+        edges = np.linspace(0, 1, histograms.shape[1] + 1)
         handles: list[Artist] = []
-        for scores, colour, side in ((clean, CLEAN_COLOUR, -1), (attacks, ATTACK_COLOUR, 1)):
-            counts, _ = np.histogram(np.clip((scores - low) / (high - low), 0, 1), edges)
+        for counts, colour, side in zip(histograms, COLOURS, (-1, 1), strict=False):
             heights = side * 0.42 * np.append(counts, 0) / max(1, counts.max())
             handles.append(axes.fill_between(edges, at, at + heights, step="post", fc=colour, lw=0))
-        cut = (row["threshold"] - low) / (high - low)
-        handles += axes.plot([cut, cut], [at - 0.45, at + 0.45], color="#1a1a1a", linewidth=1)
+        handles += axes.plot(
+            edges[[cut, cut]], [at - 0.45, at + 0.45], color="#1a1a1a", linewidth=1
+        )
     axes.set_yticks(range(len(rows)), [_plain(row["detector"][-15:]) for row in rows])
     axes.set(xticks=[], xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
     _name(axes, f"Scores: {title}", "More suspicious \N{RIGHTWARDS ARROW}", "")
@@ -155,11 +156,17 @@ def _score_figure(title: str, run: Run, rows: Sequence[Row]) -> Figure:
     return figure
 
 
-def _score_range(groups: Sequence[Floats], threshold: float) -> tuple[float, float]:
-    """Outliers go into the end bins, or a few of them would squeeze all the rest into one."""
-    ends = [end for scores in groups if len(scores) for end in np.percentile(scores, [2, 98])]
-    low, high = min(*ends, threshold), max(*ends, threshold)
-    return (low, high) if low < high else (low - 1, high + 1)
+def score_histograms(groups: Sequence[Floats], threshold: float) -> tuple[NDArray[np.int64], int]:
+    """Counts in shared bins, [groups, bins], and how many bins hold the texts that are not flagged.
+
+    Outliers go into the end bins, or a few of them would squeeze all the rest into one.
+    """
+    offsets = [scores - threshold for scores in groups]
+    ends = [0, *(end for group in offsets if len(group) for end in np.percentile(group, [2, 98]))]
+    width = (max(ends) - min(ends)) / _BINS or 1
+    first = math.ceil(min(ends) / width)
+    bins = [np.clip(np.ceil(group / width) - first, 0, _BINS + 1).astype(int) for group in offsets]
+    return np.array([np.bincount(own, minlength=_BINS + 2) for own in bins]), 1 - first
 
 
 def _detection_scores(run: Run, row: Row) -> tuple[Floats, Floats]:

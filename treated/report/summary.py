@@ -33,7 +33,7 @@ def findings(run: Run) -> list[Finding]:
     if name is None:
         return []
     own = by_detector(rows_of(run.results))[name]
-    return [*_classifier(own), *_guard(name, own)]
+    return [*_classifier(own), *_guard(f"“{name}”", own)]
 
 
 def conclusion(run: Run) -> str:

@@ -38,7 +38,7 @@ HEADINGS = {
     "lost_goals": "goals counted",
 }
 CLEAN = (
-    *("clean_texts", "clean_acc", "target_fpr", "fpr_clean", "p", "detecting_acc"),
+    *("clean_texts", "target_fpr", "fpr_clean", "p", "clean_acc", "detecting_acc"),
     *("repaired_clean_acc", "runner_up_clean_acc", "seconds_per_text"),
 )
 DETECTION = ("tpr", "fpr", "f1", "auroc", "tpr_at_1", "tpr_at_5", "tpr_at_10", "q", "increased_acc")

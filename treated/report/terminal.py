@@ -25,7 +25,7 @@ def format_results(run: Run) -> str:
         repair = tables.repair_table(table.rows)
         block += _grid(repair.rows, repair.columns)
         if table.stand_ins:
-            block += _wrap(f"Not the published attack: {table.stand_ins}", "  ")
+            block += _wrap(f"Not the published attack: {table.stand_ins}.", "  ")
         blocks.append(block)
     remarks = {
         "* Variants": [f"{name}: {how}" for name, how in tables.variants(rows).items()],

@@ -1,0 +1,83 @@
+import html
+import re
+from dataclasses import replace
+
+import pytest
+
+from treated.errors import UserError
+from treated.report.page import write_report
+from treated.report.results import results_table
+from treated.report.summary import conclusion, findings
+
+DETECTORS = ("treated", "stm", *(f"rival{number}" for number in range(7)), "combined")
+
+
+def written(tmp_path, *runs):
+    """The page, and its words."""
+    write_report(runs, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    return page, " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+
+
+def test_a_large_run_is_one_file_with_every_part(make_run, tmp_path):
+    recipes = ("pwws", "genetic", "bae", "textfooler")
+    pairs = [(name, goal) for name in recipes for goal in ("flip", "confident", "adaptive")]
+    run = make_run(detectors=DETECTORS, attacks=pairs)
+    page, text = written(tmp_path, run)
+    assert set(re.findall(r'(?:src|href)="(#|[^,"]*)', page)) == {"#", "data:image/svg+xml;base64"}
+    assert page.count("<img") == 8 * 3 + 1
+    assert page.count('class="heat') == 8 * 10
+    assert page.count("<article") == len(run.examples)
+    row = run.results.iloc[0]
+    assert f"{100 * row.f1:.1f} {100 * row.f1_low:.1f}–{100 * row.f1_high:.1f}" in text
+    remarks = ["A film model stands in", "combined is a variant: no film list", "rde: it needs"]
+    for remark in (*remarks, *run.warnings, *run.notes, "data.labels negative, positive"):
+        assert remark in text
+
+
+@pytest.mark.parametrize(
+    ("settings", "sentence"),
+    [({"successes": 0}, "nothing to detect"), ({"attacks": []}, "detection was not measured")],
+)
+def test_a_run_with_nothing_to_detect_says_so(make_run, tmp_path, settings, sentence):
+    page, text = written(tmp_path, make_run(**settings))
+    assert sentence in text
+    assert "<img" not in page
+    assert not re.search(r"\b(nan|None)\b", text)
+
+
+def test_unlike_runs_of_one_name_are_compared(make_run, tmp_path):
+    first = make_run(attacks=[("pwws", "flip")])
+    second = make_run(detectors=("fgws",), attacks=[("bae", "flip")], seed=7)
+    third = make_run("idle", successes=0)
+    third = replace(third, provenance={"split": "validation"})
+    _, text = written(tmp_path, first, second, third)
+    assert "Comparison of 3 runs" in text
+    assert f"treated toy #1 {100 * first.results.f1[0]:.1f} –" in text
+    assert f"toy #2 – {100 * second.results.f1[0]:.1f}" in text
+    assert "seed 0 7" in text
+    assert "idle validation split" in text
+
+
+def test_the_summary_in_words(run):
+    common = {"detector": "combined", "clean_texts": 2000, "clean_acc": 0.9, "fpr_clean": 0.05}
+    flip = common | {"goal": "flip", "attacked": 10}
+    rows = [
+        flip | {"attack": "a", "attack_success": 1, "tpr": 0.55, "f1": 0.7},
+        flip | {"attack": "b", "attack_success": 0.625, "tpr": 0.55, "f1": 0.8},
+        flip | {"attack": "a", "detector": "rival", "f1": 0.9},
+        common | {"attack": "a", "goal": "adaptive", "lost": 0.4},
+    ]
+    run = replace(run, results=results_table(rows))
+    found = findings(run)
+    assert [finding.figure for finding in found] == ["90%", "62.5–100%", "55%", "5%", "40%"]
+    assert "10% of the flags would be right" in found[3].sentence  # 55 of 55 + 495
+    assert conclusion(run).endswith("that of rival (90.0), followed by combined (75.0).")
+
+
+def test_bad_requests_are_refused(make_run, tmp_path):
+    run = make_run(attacks=[])
+    (tmp_path / "file").touch()
+    for runs, path in (([], "a.html"), ([run], "."), ([run], "file/a.html")):
+        with pytest.raises(UserError):
+            write_report(runs, tmp_path / path)

@@ -1,0 +1,72 @@
+import pytest
+
+from treated.report.results import results_table
+from treated.report.soundness import find_warnings
+
+SOUND = {
+    **{"attack": "pwws", "goal": "flip", "detector": "mine", "attacked": 200, "successes": 150},
+    **{"budget_rows": 0, "error_rows": 0, "f1": 0.9, "auroc": 0.95, "clean_texts": 1000},
+    **{"fpr_clean": 0.1, "target_fpr": 0.1, "references": 3, "distinct_references": 3},
+}
+ADAPTIVE = {"goal": "adaptive", "f1": None, "auroc": None}
+
+
+def warnings(*rows):
+    return find_warnings(results_table(rows))
+
+
+@pytest.mark.parametrize(
+    ("unsound", "sound", "message"),
+    [
+        ({"successes": 99}, {"successes": 100}, "uncertain: pwws / flip (99)."),
+        ({"successes": 0, "f1": None}, {"successes": 0, **ADAPTIVE}, "Few successful attacks"),
+        ({"budget_rows": 11}, {"budget_rows": 10}, "weaker than they are: pwws / flip (11 of 200"),
+        ({"budget_rows": 99, **ADAPTIVE}, ADAPTIVE, "pwws / adaptive on mine (99 of 200"),
+        ({"error_rows": 1}, {}, "ended in an error"),
+        ({"distinct_references": 2}, {}, "mine (2 distinct of 3)"),
+        ({"fpr_clean": 0.151}, {"fpr_clean": 0.149}, "mine (15.1% for a target of 10.0%)"),
+        ({"fpr_clean": 0.04}, {"fpr_clean": 0.04, "target_fpr": None}, "far from its target"),
+        ({"fpr_clean": 0.2}, {"fpr_clean": 0.2, "clean_texts": 20}, "far from its target"),
+        ({"f1": 0.66}, {"f1": 2 / 3}, "flagging everything: mine (pwws / flip)."),
+    ],
+)
+def test_each_warning_both_ways(unsound, sound, message):
+    (warning,) = warnings(SOUND | unsound)
+    assert message in warning
+    assert warnings(SOUND | sound) == []
+
+
+@pytest.mark.parametrize(
+    ("rival", "warned"),
+    [
+        ({"f1": 0.9, "auroc": 0.95}, True),
+        ({"f1": 0.89, "auroc": 0.99}, False),
+        ({"f1": 0.99, "auroc": 0.94}, False),
+        ({"f1": 0.99, "auroc": 0.99, "attack": "another"}, False),
+    ],
+)
+def test_a_detector_must_beat_confidence_in_f1_or_auroc(rival, warned):
+    expected = "No better than the victim's own confidence, in F1 or in AUROC: mine (pwws / flip)."
+    assert warnings(SOUND, SOUND | {"detector": "confidence"} | rival) == [expected] * warned
+
+
+def test_references_that_differ_under_any_attack_are_not_identical():
+    assert warnings(SOUND | {"distinct_references": 1}, SOUND | {"attack": "another"}) == []
+
+
+def test_many_rows_share_one_short_warning():
+    def f1(attack, goal, detector):
+        weak = (detector == "a") or (detector in "bc" and goal == "confident")
+        return 0.1 if weak or (detector == "d" and attack < 2) else 0.9
+
+    rows = [
+        SOUND
+        | {"attack": f"attack{attack}", "goal": goal, "detector": detector, "successes": 5}
+        | {"f1": f1(attack, goal, detector)}
+        for attack in range(6)
+        for goal in ("flip", "confident")
+        for detector in "abcde"
+    ]
+    few, weak = warnings(*rows)
+    assert few.endswith("attack2 / confident (5); and 6 more.")
+    assert weak.endswith(": a (every attack); d (4 of 12 attacks); b, c (every confident attack).")
