@@ -15,9 +15,10 @@ from treated.data.files.origin import MAX_TEXT_CHARACTERS, Origin
 from treated.data.files.rows import label_of
 from treated.data.labels import in_order, match_labels
 
+_EXPECTED = "An attack file is TextAttack's CSV log, or the JSON Lines that treated writes."
 # Each column by this project's name, then by TextAttack's.
 _COLUMNS = [
-    Column("original", ("original", "original text")),
+    Column("original", ("original", "original text"), hint=_EXPECTED),
     Column("perturbed", ("perturbed", "perturbed text")),
     Column("label", ("label", "ground truth output")),
     Column("outcome", ("outcome", "result type")),
@@ -30,7 +31,7 @@ _TEXTATTACK_OUTCOMES = {
     "Failed": "failed",
     "Skipped": "skipped",
 }
-_MARKED_WORD = re.compile(r"\[\[([^\s\[\]]*)\]\]")
+_MARKED_WORD = re.compile(r"\[\[([^\[\]]*)\]\]")
 _PAIR_OF_TEXTS = re.compile(r"\[\[\[\[\w+\]\]\]\]: ")
 
 
@@ -90,15 +91,22 @@ def _attack_row(record: Record, place: int, origin: Origin) -> AttackRow:
 
 
 def _without_marks(original: str, perturbed: str) -> tuple[str, str]:
-    """Undo the log's `[[word]]` around changed words and its `<SPLIT>` for line breaks.
+    """Undo the log's `[[word]]` around changed words and its `<SPLIT>` for line breaks."""
+    # Only changed words are marked, so brackets that both texts have in one place are their own.
+    own = set(_marks_in_context(original)) & set(_marks_in_context(perturbed))
 
-    Only changed words are marked, so brackets that both texts have in the same place stay.
-    """
-    before, after = (_MARKED_WORD.split(text) for text in (original, perturbed))
-    for index in range(1, min(len(before), len(after)), 2):
-        if before[index] == after[index] and before[index - 1] == after[index - 1]:
-            before[index] = after[index] = f"[[{before[index]}]]"
-    return "".join(before).replace("<SPLIT>", "\n"), "".join(after).replace("<SPLIT>", "\n")
+    def restore(text: str) -> str:
+        marks = iter(_marks_in_context(text))
+        bare = _MARKED_WORD.sub(lambda mark: mark[0] if next(marks) in own else mark[1], text)
+        return bare.replace("<SPLIT>", "\n")
+
+    return restore(original), restore(perturbed)
+
+
+def _marks_in_context(text: str) -> list[tuple[str, ...]]:
+    """Each marked word with the unmarked text on either side of it."""
+    parts = _MARKED_WORD.split(text)
+    return [tuple(parts[index - 1 : index + 2]) for index in range(1, len(parts), 2)]
 
 
 def _text(record: Record, role: str, origin: Origin) -> str:

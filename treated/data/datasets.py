@@ -107,22 +107,26 @@ def _split(
         notes.append(
             f"Training rows left out because their text is also in the test set: {overlap:,}."
         )
+    if not train:
+        raise UserError(f"Every training text of {corpus.name} is also in the test set.")
     train = sample(train, None, seed)
 
     if corpus.spare:
         pool = sample(distinct(without_texts_of(corpus.spare, corpus.test or [])), None, seed)
-        usual_calibration = len(pool) - len(pool) // 2
-        usual_validation = len(pool) - min(calibration_size or usual_calibration, len(pool) - 1)
-        usual_validation = min(usual_validation, len(pool) // 2)
+        # A half each, unless a size that is given leaves less.
+        half = len(pool) // 2
+        usual_validation = max(1, min(half, len(pool) - (calibration_size or 0)))
+        usual_calibration = max(1, len(pool) - max(half, validation_size or 0))
+        usual_test = 0
     else:
-        # However rare a class is, training keeps a text of it.
         texts = distinct(train)
+        # However rare a class is, training keeps a text of it.
         pool = without_texts_of(texts, one_of_each_class(texts))
         usual_validation = min(MOST_HELD_OUT, max(1, len(texts) // 10))
         # A threshold needs about 1 / fpr texts, so small files give a larger share.
         usual_calibration = max(usual_validation, min(100, len(texts) // 5))
-    split_off = 0 if corpus.test else min(MOST_SPLIT_OFF_FOR_TEST, max(1, len(pool) // 5))
-    sizes = [split_off, calibration_size or usual_calibration, validation_size or usual_validation]
+        usual_test = 0 if corpus.test else min(MOST_SPLIT_OFF_FOR_TEST, max(1, len(texts) // 5))
+    sizes = [usual_test, calibration_size or usual_calibration, validation_size or usual_validation]
     if sum(sizes) > len(pool):
         raise UserError(
             f"{corpus.name} has {len(pool):,} distinct texts to spare, but test, calibration and "

@@ -1,6 +1,7 @@
 """Labels as people write them, and their place among a classifier's own."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -8,18 +9,20 @@ from treated.data.examples import Label
 from treated.errors import UserError
 
 # Spreadsheets and data frames write the class 1 as 1.0; a code such as 007 stays a name.
-_WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
+_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})([.,]00?|(\.[0-9]+)?[eE][-+][0-9]{2})?")
 
 
 def parse_label(value: str) -> Label:
     """A whole number, or the name without stray spaces."""
-    name = " ".join(value.split())
-    number = _WHOLE_NUMBER.fullmatch(name.replace("\N{MINUS SIGN}", "-"))
-    return int(number[1]) if number else name
+    name = unicodedata.normalize("NFC", " ".join(value.split()))
+    digits = unicodedata.normalize("NFKC", name).replace("\N{MINUS SIGN}", "-")
+    if _NUMBER.fullmatch(digits) and (number := float(digits.replace(",", "."))).is_integer():
+        return int(number)
+    return name
 
 
 def class_of_each_spelling(written: Iterable[Label]) -> dict[Label, Label]:
-    """Spellings that differ in letter case are one class, named by the most common of them."""
+    """Spellings that differ in case, width or a final stop join the commonest of them."""
     spellings: dict[str, list[Label]] = defaultdict(list)
     for label, _ in Counter(written).most_common():
         spellings[_key(label)].append(label)
@@ -72,4 +75,5 @@ def listed(names: Sequence[object], most: int = 12) -> str:
 
 
 def _key(label: Label) -> str:
-    return str(parse_label(str(label))).casefold()
+    name = unicodedata.normalize("NFKC", str(parse_label(str(label))))
+    return name.casefold().removesuffix(".")

@@ -29,7 +29,7 @@ def read_own_files(
 
     notes = []
     if merged := [own for own, label in classes.items() if own != label]:
-        notes.append(f"Labels that differ from another only in case joined it: {listed(merged)}.")
+        notes.append(f"Labels read as another spelling of the same class: {listed(merged)}.")
     parts = []
     prefixes = ["train-", "test-"] if len(paths) > 1 else [""]
     for path, rows, prefix in zip(paths, files, prefixes, strict=True):
@@ -52,6 +52,9 @@ def read_own_files(
 def _oddities(rows: Sequence[Row], examples: Sequence[Example]) -> Iterable[str]:
     if empty := [row.number for row in rows if not row.text.strip()]:
         yield f"rows with an empty text: {listed(empty)}."
+    if len({type(row.label) for row in rows}) > 1:
+        names = in_order(row.label for row in rows if isinstance(row.label, str))
+        yield f"some labels are numbers, but these are not: {listed(names)}."
     sizes = Counter(example.label for example in examples)
     lone = [row.label for row, e in zip(rows, examples, strict=True) if sizes[e.label] == 1]
     if lone:

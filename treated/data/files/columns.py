@@ -89,6 +89,14 @@ def find_columns(
         found = column.matches(free)
         if len(found) == 1:
             places[column.role] = found[0]
+            chosen, free[found[0]] = names[found[0]], ""
+            if (
+                column.hint
+                and not column.given
+                and plain_name(chosen) != column.role
+                and column.matches(free)
+            ):
+                origin.warn(f"the {column.role} is read from {chosen!r}. {column.hint}")
         elif column.required:
             rivals = listed([names[index] for index in found or places.values()])
             cause = f"it is not clear which column holds the {column.role}: {rivals}."
@@ -111,7 +119,7 @@ def missing_column(
         return origin.error("there are no rows.")
     column = next((column for column in required if not column.matches(names)), required[-1])
     lacking = f"column named {column.given!r}" if column.given else f"{column.role} column"
-    advice = f"If that is not a header, add one. {column.hint}".strip()
+    advice = f"{column.hint} If the file has no header, add one.".strip()
     return origin.error(f"there is no {lacking} among {listed(names)}. {advice}", row)
 
 

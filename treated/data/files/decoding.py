@@ -37,7 +37,7 @@ def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     head = b""
     for chunk in chunks:
         head += chunk
-        if len(head) >= 4 or b"\n" in head:
+        if len(head) >= 8 or b"\n" in head:
             break
     return head, chain([head], chunks)
 

@@ -4,15 +4,27 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import count, islice
 from typing import NamedTuple
 
-from treated.data.files.columns import MOST_TITLE_ROWS, Column, Record, is_header, missing_column
+from treated.data.files.columns import MOST_TITLE_ROWS, Column, Record, missing_column
 from treated.data.files.origin import MAX_LINE_CHARACTERS, Origin
-from treated.data.files.table import NumberedRow, is_blank, named_width, table_records
+from treated.data.files.table import (
+    NumberedRow,
+    could_be_header,
+    is_blank,
+    named_width,
+    outranks,
+    table_records,
+    two_headers,
+)
 
 DELIMITERS = "\t,;|"
 _NO_DELIMITER = "\ud800"  # a lone surrogate, which decoded text never holds
 _LONGEST_HEADER = 100_000
+_TOO_LONG = f"a quoted cell is not closed within the limit of {MAX_LINE_CHARACTERS:,} characters."
+_BAD_QUOTE = "a quoted cell is not closed, or has a quote inside that is not doubled."
 
 
 class Header(NamedTuple):
@@ -29,21 +41,20 @@ def read_delimited(
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_CHARACTERS))
     feed = _Feed(lines)
     above, header = _find_header(feed, wanted, origin)
-    rows = _rows(feed, header, len(above) + 1, origin)
+    rows = _rows(feed, header, len(above) + 1, wanted, origin)
     yield from table_records(above, header.names, rows, wanted, origin)
 
 
-def header_readings(text: str) -> list[Header]:
-    """The ways to cut `text` into cells, the one with the most cells first."""
+def split_header(text: str) -> Header:
+    """`text` cut by whichever delimiter gives the most cells."""
     readings = []
     for delimiter in _NO_DELIMITER + DELIMITERS if len(text) <= _LONGEST_HEADER else "":
-        try:
+        with suppress(csv.Error):
             names = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
-        except csv.Error:
-            continue
-        spaced = delimiter != "\t" and 0 < text.count(delimiter) == text.count(f"{delimiter} ")
-        readings.append(Header(names, delimiter, spaced, text))
-    return sorted(readings, key=lambda reading: -len(reading.names))
+            spaced = delimiter != "\t" and 0 < text.count(delimiter) == text.count(f"{delimiter} ")
+            readings.append(Header(names, delimiter, spaced, text))
+    nothing = Header([text[:100]], _NO_DELIMITER, False, text)
+    return max(readings, key=lambda reading: len(reading.names), default=nothing)
 
 
 class _Feed:
@@ -61,7 +72,7 @@ class _Feed:
 
     def __next__(self) -> str:
         if self._size > MAX_LINE_CHARACTERS:
-            raise csv.Error("the row is too long")
+            raise csv.Error(_TOO_LONG)
         line = self._returned.popleft() if self._returned else next(self._lines)
         self.taken.append(line)
         self._size += len(line)
@@ -72,9 +83,19 @@ class _Feed:
         self.taken, self._size = [], 0
 
     def keep_first_line(self) -> str:
-        while len(self.taken) > 1:
-            self._returned.appendleft(self.taken.pop())
+        self._give_back(keep=1)
         return self.taken[0]
+
+    def peek_past_blanks(self) -> str:
+        lines = islice(self, MOST_TITLE_ROWS)
+        line = next((line for line in lines if line.strip(f"{DELIMITERS} \r\n")), "")
+        self._give_back(keep=0)
+        self.start_row()
+        return line
+
+    def _give_back(self, keep: int) -> None:
+        while len(self.taken) > keep:
+            self._returned.appendleft(self.taken.pop())
 
 
 def _find_header(
@@ -83,39 +104,40 @@ def _find_header(
     above: list[list[str]] = []
     while len(above) <= MOST_TITLE_ROWS and (text := next(feed, None)) is not None:
         # A wrapped cell goes on over the next lines. A stray quote in a title never closes.
-        while text.count('"') % 2 and len(feed.taken) < 10 and (line := next(feed, None)):
+        while _has_open_cell(text) and len(feed.taken) < 10 and (line := next(feed, None)):
             text += line
-        if text.count('"') % 2:
+        if _has_open_cell(text):
             text = feed.keep_first_line()
         feed.start_row()
         if re.fullmatch(r'"?sep=."?\s*', text):  # Excel's hint, which it does not show as a row
             continue
-        readings = header_readings(text)
-        if readings and is_header(readings[0].names, wanted) and not _is_title(readings[0], wanted):
-            return above, readings[0]
-        above.append(readings[0].names if readings else [text])
+        header = split_header(text)
+        if could_be_header(header.names, wanted) and not outranks(
+            split_header(feed.peek_past_blanks()).names, header.names, wanted
+        ):
+            return above, header
+        above.append(header.names)
     raise missing_column(above, wanted, origin)
 
 
-def _is_title(header: Header, wanted: Sequence[Column]) -> bool:
-    """A lone cell of several words, such as `Exported review text`, unless the user named it."""
-    filled = [name for name in header.names if name.strip()]
-    return len(filled) == 1 and len(filled[0].split()) > 2 and not any(c.given for c in wanted)
+def _has_open_cell(text: str) -> bool:
+    return text.count('"') % 2 == 1 and bool(re.search(rf'(^|[{DELIMITERS}] ?)"[^"]*\Z', text))
 
 
-def _rows(feed: _Feed, header: Header, number: int, origin: Origin) -> Iterator[NumberedRow]:
+def _rows(
+    feed: _Feed, header: Header, header_row: int, wanted: Sequence[Column], origin: Origin
+) -> Iterator[NumberedRow]:
     delimiter, width = header.delimiter, named_width(header.names)
     reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=header.spaced, strict=True)
-    while True:
+    for number in count(header_row + 1):
         feed.start_row()
-        number += 1
         try:
             cells = next(reader, None)
         except csv.Error as error:
             # Many TSV files have no quoting at all, and a text in one may well start with a quote.
             if delimiter != "\t" or '"' in header.text:
                 raise origin.error(
-                    "a quoted cell is not closed, or has a quote inside that is not doubled.",
+                    _TOO_LONG if str(error) == _TOO_LONG else _BAD_QUOTE,
                     number,
                     line=feed.first_line,
                 ) from error
@@ -126,6 +148,13 @@ def _rows(feed: _Feed, header: Header, number: int, origin: Origin) -> Iterator[
             return
         if cells == ["\x1a"]:  # the end-of-file mark of old Windows programs
             continue
+        # Under a header of one column a row is never cut, so a later header would pass as a text.
+        if (
+            delimiter == _NO_DELIMITER
+            and number <= MOST_TITLE_ROWS
+            and outranks(split_header(feed.taken[0]).names, header.names, wanted)
+        ):
+            raise two_headers(origin, header_row, number)
         _check_shape(cells, width, feed, header, number, origin)
         yield number, cells
 

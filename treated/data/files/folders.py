@@ -19,6 +19,8 @@ def read_folder(folder: Path, origin: Origin, *, labelled: bool) -> Iterator[Rec
         if labelled and len(relative.parts) == 1:
             origin.warn("files outside the class folders were left out.")
             continue
+        if labelled and len(relative.parts) > 2:
+            origin.warn("a class folder has folders inside; only the top one names the class.")
         number += 1
         text = _read_text(path)
         yield Record(number, {"id": relative.as_posix(), "text": text, "label": relative.parts[0]})

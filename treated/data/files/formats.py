@@ -12,7 +12,7 @@ from typing import IO, cast
 
 from treated.data.files.columns import Column, Record, is_header, is_usual_header
 from treated.data.files.decoding import GZIP_MAGIC, decode, gunzip, peek, read_chunks, whole_lines
-from treated.data.files.delimited import header_readings, read_delimited
+from treated.data.files.delimited import read_delimited, split_header
 from treated.data.files.json_values import read_json
 from treated.data.files.origin import Origin
 
@@ -104,13 +104,21 @@ def _read_text(
     needs_columns = any(c.given for c in wanted) or sum(c.required for c in wanted) > 1
     if suffix in (".csv", ".tsv", ".tab") or needs_columns or _SEPARATOR_HINT.fullmatch(first):
         return read_delimited(lines, wanted, origin)
-    names = next((reading.names for reading in header_readings(first)), [])
-    if is_usual_header(names):
-        return read_delimited(lines, wanted, origin)
-    # Prose has spaces after its commas, and a lone word in a .txt file is a text.
-    terse = not any(" " in name for name in names) and ", " not in first
-    if terse and is_header(names, wanted) and (len(names) > 1 or suffix != ".txt"):
-        origin.warn(f"the first line, {first.strip()[:60]!r}, is read as a header.")
+    if _starts_a_table(first, suffix, wanted, origin):
         return read_delimited(lines, wanted, origin)
     role = wanted[0].role
     return (Record(number, {role: line.rstrip("\r\n")}) for number, line in enumerate(lines, 1))
+
+
+def _starts_a_table(first: str, suffix: str, wanted: Sequence[Column], origin: Origin) -> bool:
+    """Whether the first line of a file of unknown kind is a header, rather than a text."""
+    names = split_header(first).names
+    has_phrases = any(" " in name.strip() for name in names)
+    has_prose_commas = ", " in first or "; " in first
+    if is_usual_header(names):
+        return not (has_phrases and has_prose_commas)
+    lone_word_in_txt = len(names) == 1 and suffix == ".txt"
+    if has_phrases or has_prose_commas or lone_word_in_txt or not is_header(names, wanted):
+        return False
+    origin.warn(f"the first line, {first.strip()[:60]!r}, is read as a header.")
+    return True

@@ -19,7 +19,7 @@ from treated.data.files.formats import (
 from treated.data.files.origin import MAX_TEXT_CHARACTERS, Origin
 from treated.data.labels import parse_label
 
-_SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+_NO_LABEL = {"", "NaN", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
 class Row(NamedTuple):
@@ -52,7 +52,7 @@ def read_rows(
 
 def label_of(value: object, origin: Origin, number: int) -> Label:
     label = parse_label(_as_text(value, "label", origin, number))
-    if label == "" or label in _SPREADSHEET_ERRORS:
+    if label in _NO_LABEL:
         raise origin.error("the label is missing. Fill it in, or delete the row.", number)
     return label
 

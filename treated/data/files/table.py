@@ -7,9 +7,12 @@ from treated.data.files.columns import (
     Column,
     Record,
     find_columns,
+    is_header,
     is_usual_header,
+    plain_name,
 )
 from treated.data.files.origin import Origin
+from treated.errors import UserError
 
 NumberedRow = tuple[int, list[str]]
 
@@ -21,6 +24,26 @@ def is_blank(cells: Sequence[str]) -> bool:
 def named_width(header: Sequence[str]) -> int:
     """Up to the last column that has a name; spreadsheets save empty columns beyond it."""
     return max(index for index, name in enumerate(header) if name.strip()) + 1
+
+
+def could_be_header(cells: Sequence[str], wanted: Sequence[Column]) -> bool:
+    """A lone cell such as `Exported review text` is a title, unless the user named that column."""
+    filled = [cell for cell in cells if cell.strip()]
+    is_title = len(filled) == 1 and len(filled[0].split()) > 2 and not wanted[0].given
+    return not is_title and is_header(cells, wanted)
+
+
+def outranks(later: Sequence[str], earlier: Sequence[str], wanted: Sequence[Column]) -> bool:
+    """Whether `earlier` was only a title, such as `Reviews`, over the real header."""
+    if not could_be_header(later, wanted) or is_usual_header(earlier):
+        return False
+    is_text = [[plain_name(cell) for cell in _bare(row)] == ["text"] for row in (later, earlier)]
+    return is_usual_header(later) or is_text == [True, False]
+
+
+def two_headers(origin: Origin, header_row: int, row: int) -> UserError:
+    cause = f"this looks like the header, but so does row {header_row}."
+    return origin.error(f"{cause} Delete the rows above the header.", row)
 
 
 def table_records(
@@ -43,12 +66,8 @@ def table_records(
         if len(bare_header) > 1 and _bare(cells) == bare_header:
             origin.warn("the header is repeated, and its repeats were left out.", number)
             continue
-        if number <= MOST_TITLE_ROWS and not is_usual_header(header) and is_usual_header(cells):
-            raise origin.error(
-                f"this looks like the header, but so does row {header_row}. "
-                "Delete the rows above the header, or name the columns.",
-                number,
-            )
+        if number <= MOST_TITLE_ROWS and len(header) > 1 and outranks(cells, header, wanted):
+            raise two_headers(origin, header_row, number)
         for column in wanted:
             if column.required and places[column.role] >= len(cells):
                 raise origin.error(

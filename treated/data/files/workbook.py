@@ -4,20 +4,20 @@ import re
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 from zipfile import BadZipFile
 
 import openpyxl
 
-from treated.data.files.columns import MOST_TITLE_ROWS, Column, Record, is_header, missing_column
+from treated.data.files.columns import MOST_TITLE_ROWS, Column, Record, missing_column
 from treated.data.files.origin import Origin
-from treated.data.files.table import is_blank, table_records
+from treated.data.files.table import could_be_header, is_blank, outranks, table_records
 from treated.data.labels import listed
 from treated.errors import UserError
 
 # XML cannot hold control characters, so Excel writes a carriage return as _x000D_.
-_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
+_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F]|FFF[EF])_")
 # What openpyxl lets through from a broken archive; the XML parsers raise SyntaxError.
 _DAMAGE = (BadZipFile, zlib.error, SyntaxError, LookupError, OSError, ValueError, TypeError)
 
@@ -38,14 +38,14 @@ def _records(file: IO[bytes], wanted: Sequence[Column], origin: Origin) -> Itera
     tables, others = {}, []
     for sheet in sheets:
         rows = _rows(sheet, file, origin)
-        above: list[list[str]] = []
-        for cells in islice(rows, MOST_TITLE_ROWS + 1):
-            if is_header(cells, wanted):
-                tables[sheet.title] = above, cells, rows
-                break
-            above.append(cells)
-        else:
-            others.append(above)
+        top = list(islice(rows, MOST_TITLE_ROWS + 1))
+        place = next((i for i, cells in enumerate(top) if could_be_header(cells, wanted)), None)
+        if place is None:
+            others.append(top)
+            continue
+        later = range(place + 1, len(top))
+        place = next((i for i in later if outranks(top[i], top[place], wanted)), place)
+        tables[sheet.title] = top[:place], top[place], chain(top[place + 1 :], rows)
     if not tables:
         raise missing_column([cells for rows in others for cells in rows], wanted, origin)
     if len(tables) > 1:

@@ -1,0 +1,220 @@
+"""Downloads, against a server on loopback that serves small files in the published formats."""
+
+import hashlib
+import io
+import json
+import tarfile
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from treated.data import conversions, installed, lexicons
+from treated.data.catalogue import RESOURCES
+from treated.data.downloads import Source
+from treated.data.named import read_named
+from treated.data.resources import available, fingerprint, locate
+from treated.errors import UserError
+
+CONTENT = bytes(range(256)) * 1024
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if self.server.ranges else 0
+        self.server.starts.append(start)
+        body = self.server.files.get(self.path)
+        if body is None:
+            return self.send_error(404)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(body) - start))
+        self.end_headers()
+        cut = self.server.cuts.pop(0) if self.server.cuts else None
+        self.wfile.write(body[start:][:cut])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """`server.publish` makes this server a resource's home."""
+    monkeypatch.setenv("TREATED_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.starts, server.cuts, server.ranges = {}, [], [], True
+
+        def publish(name, *contents, **changes):
+            sources = []
+            for real, content in zip(RESOURCES[name].sources, contents, strict=True):
+                path = "/" + real.url.rpartition("/")[2]
+                server.files[path] = content
+                digest = real.sha256 and hashlib.sha256(content).hexdigest()
+                sources.append(Source(f"http://127.0.0.1:{server.server_port}{path}", digest))
+            moved = RESOURCES[name]._replace(sources=sources, **changes)
+            monkeypatch.setitem(RESOURCES, name, moved)
+
+        server.publish = publish
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def zip_of(files):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return out.getvalue()
+
+
+def cached_files(tmp_path):
+    files = (tmp_path / "cache").rglob("*")
+    return [file.name for file in files if file.is_file() and file.suffix != ".lock"]
+
+
+def test_concurrent_jobs_share_one_download_with_a_progress_bar(server, tmp_path, capsys):
+    server.publish("tagger", CONTENT)
+    assert not available("tagger") and server.starts == []
+    with ThreadPoolExecutor(4) as pool:
+        [path] = set(pool.map(locate, ["tagger"] * 4))
+    assert path.read_bytes() == CONTENT and available("tagger")
+    assert server.starts == [0] and cached_files(tmp_path) == [path.name]
+    assert "100%" in capsys.readouterr().err
+
+
+def test_treated_data_comes_first_and_the_fingerprint_follows_content(
+    server, tmp_path, monkeypatch
+):
+    server.publish("tagger", CONTENT)
+    downloaded = fingerprint("tagger")
+    own = tmp_path / "own" / RESOURCES["tagger"].path
+    own.parent.mkdir(parents=True)
+    own.write_bytes(CONTENT)
+    monkeypatch.setenv("TREATED_DATA", str(tmp_path / "own"))
+    assert locate("tagger") == own and fingerprint("tagger") == downloaded
+    own.write_bytes(b"other")
+    assert fingerprint("tagger") != downloaded
+
+
+@pytest.mark.parametrize(("ranges", "starts"), [(True, [0, 65_536]), (False, [0, 0])])
+def test_a_broken_transfer_is_continued(server, ranges, starts):
+    server.publish("tagger", CONTENT)
+    server.cuts, server.ranges = [65_536], ranges
+    assert locate("tagger").read_bytes() == CONTENT
+    assert server.starts == starts
+
+
+def test_a_later_run_continues_what_an_earlier_one_gave_up(server):
+    server.publish("tagger", CONTENT)
+    server.cuts = [65_536] * 3
+    with pytest.raises(UserError, match="could not be fetched"):
+        locate("tagger")
+    assert not available("tagger")
+    assert locate("tagger").read_bytes() == CONTENT
+    assert server.starts[-1] == 3 * 65_536
+
+
+@pytest.mark.parametrize(
+    ("name", "served", "cause"),
+    [
+        ("tagger", None, "answered 404"),
+        ("tagger", b"tampered", "gave a file with sha256"),
+        ("stopwords", b"\n<!DOCTYPE html><p>Please sign in", "gave a web page"),
+        ("stopwords", b"Rate limit exceeded", "gave other content"),
+        ("stopwords", zip_of({"stopwords/english": "the"}), "not an English stop list"),
+        ("counterfitted", b'{"error": "gone"}', "not a table of 65,713 words"),
+        ("counterfitted-vectors", zip_of({"v.txt": "a 1 2\n"}), "has 2 numbers, not 300"),
+        ("counterfitted-vectors", zip_of({"v.txt": "a" + " 1" * 300}), "expected 65,713"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_answer_is_explained_and_never_cached(server, tmp_path, name, served, cause):
+    server.publish(name, CONTENT)
+    server.files = dict.fromkeys(server.files, served)
+    with pytest.raises(UserError) as caught:
+        locate(name)
+    for part in (RESOURCES[name].title, cause, RESOURCES[name].path, "TREATED_DATA"):
+        assert part in str(caught.value)
+    assert cached_files(tmp_path) == []
+
+
+def test_a_host_that_hangs_up_gives_the_place_for_the_files(server, tmp_path, monkeypatch):
+    server.publish("imdb", CONTENT)
+    monkeypatch.setattr(Handler, "do_GET", lambda handler: None)
+    monkeypatch.setenv("TREATED_DATA", str(tmp_path))
+    with pytest.raises(UserError) as caught:
+        locate("imdb")
+    assert f"Put train.jsonl.gz, test.jsonl.gz in {tmp_path / 'imdb'}" in str(caught.value)
+
+
+def test_wordnet_is_downloaded_where_no_package_has_it(server, monkeypatch):
+    monkeypatch.setattr(installed, "wordnet_folder", lambda: None)
+    server.publish("wordnet", CONTENT)
+    assert not available("wordnet")
+    assert locate("wordnet").read_bytes() == CONTENT
+
+
+def test_imdb_is_converted(server):
+    reviews = {
+        "train/pos/10_9.txt": "Tenth\x85<br />",
+        "train/pos/2_7.txt": "Second",
+        "train/neg/0_1.txt": "Awful",
+        "train/unsup/0_0.txt": "Unrated",
+        "train/urls_pos.txt": "an address",
+        "test/neg/0_2.txt": "Dull",
+    }
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w:gz") as archive:
+        for name, text in reviews.items():
+            member = tarfile.TarInfo(f"aclImdb/{name}")
+            member.size = len(text.encode())
+            archive.addfile(member, io.BytesIO(text.encode()))
+    server.publish("imdb", out.getvalue())
+    corpus = read_named("imdb")
+    assert [(e.text, e.label) for e in corpus.train + corpus.test] == [
+        ("Awful", 0),
+        ("Second", 1),
+        ("Tenth\x85<br />", 1),
+        ("Dull", 0),
+    ]
+
+
+def test_sst2_takes_its_labelled_test_sentences_from_the_trees(server):
+    glue = {
+        "SST-2/train.tsv": 'sentence\tlabel\n" fine \t1\n',
+        "SST-2/dev.tsv": "sentence\tlabel\ndull \t0\n",
+        "SST-2/test.tsv": "index\tsentence\n0\tunlabelled\n",
+    }
+    trees = "(3 (2 A) (4 (2 -LRB-) (4 Café) (2 -RRB-)))\n(2 (2 So) (2 so))\n(1 (1 No) (2 8\xa01))\n"
+    server.publish("sst2", zip_of(glue), zip_of({"trees/test.txt": trees}))
+    corpus = read_named("sst2")
+    assert [(e.text, e.label) for e in corpus.train + corpus.test] == [('" fine ', 1), ("dull ", 0)]
+    assert [(e.text, e.label) for e in corpus.spare] == [("a ( café )", 1), ("no 8\xa01", 0)]
+
+
+def test_glove_keeps_its_commonest_words_in_lower_case(server):
+    lines = [
+        "The 9 9",
+        "Paris 3 4",
+        "the 1 2",
+        "PARIS 9 9",
+        "-" * 99 + " 9 9",
+        ". . 5 6",
+        "rare 9 9",
+    ]
+    convert = partial(conversions.vectors, count=3, width=2, dtype="float16")
+    server.publish("glove", zip_of({"glove.840B.300d.txt": "\n".join(lines)}), convert=convert)
+    words, vectors = lexicons.glove()
+    assert words == ["the", "paris", ". ."]
+    assert vectors.tolist() == [[1, 2], [3, 4], [5, 6]]
+
+
+def test_unhashed_downloads_are_accepted_on_their_content(server):
+    words = {"the", "and", "not", "ourselves", *map(str, range(150))}
+    server.publish("stopwords", zip_of({"stopwords/english": "\n".join(words)}))
+    assert lexicons.stop_words("nltk") == words
+    table = {str(n): [str(n + 1)] for n in range(49_975)}
+    server.publish("counterfitted-genetic", json.dumps(table).encode())
+    assert lexicons.neighbour_table("counterfitted-genetic") == table
