@@ -25,6 +25,8 @@ def _with_config(arguments: argparse.Namespace) -> None:
     from treated.benchmark.config import load_config
 
     config = load_config(arguments.config, arguments.overrides)
+    if "WANDB_SWEEP_ID" in os.environ:  # each of an agent's trials gets a folder of its own
+        config.out = str(Path(config.out) / os.environ.get("WANDB_RUN_ID", ""))
     if arguments.command == "submit":
         from treated.benchmark.cluster import submit
 
@@ -35,8 +37,9 @@ def _with_config(arguments: argparse.Namespace) -> None:
         fetch(config)
     else:
         from treated.benchmark.runner import run_command
+        from treated.training.ranks import run_once
 
-        run_command(arguments.command, config)
+        run_once(config.trainer, lambda: run_command(arguments.command, config))
 
 
 def _detect(arguments: argparse.Namespace) -> None:

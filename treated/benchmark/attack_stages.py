@@ -68,26 +68,53 @@ def sampled(experiment: Experiment) -> list[Example]:
     return sample(experiment.evaluated, experiment.config.attack.examples, experiment.config.seed)
 
 
+def _key(
+    experiment: Experiment, spec: AttackSpec, examples: Sequence[Example], target: Target | None
+) -> dict[str, Any]:
+    return {
+        "version": attack_spec.VERSION,
+        "spec": asdict(spec),
+        "source": source_digest(spec.recipe),
+        "description": describe(spec),
+        "victim": victim_stage(experiment).digest,
+        "guard": target and target.digest,
+        "texts": examples_digest(examples),
+    }
+
+
+def attack_shard(
+    experiment: Experiment,
+    spec: AttackSpec,
+    examples: Sequence[Example],
+    target: Target | None,
+    shard: int,
+    shards: int,
+) -> None:
+    """Attack one share of the examples, unless all of them have been attacked already."""
+    if not experiment.store.find("attack", _key(experiment, spec, examples, target)):
+        attack_stage(experiment, spec, examples[shard::shards], target)
+
+
 def attack_stage(
     experiment: Experiment,
     spec: AttackSpec,
     examples: Sequence[Example],
     target: Target | None = None,
+    shards: int = 1,
 ) -> Attacked:
-    victim, description = victim_stage(experiment), describe(spec)
-    key = {
-        "version": attack_spec.VERSION,
-        "spec": asdict(spec),
-        "source": source_digest(spec.recipe),
-        "description": description,
-        "victim": victim.digest,
-        "guard": target and target.digest,
-        "texts": examples_digest(examples),
-    }
+    """With several `shards`, it gathers their rows into the stage that a local run would make."""
+    victim, key = victim_stage(experiment), _key(experiment, spec, examples, target)
+    shards = min(shards, len(examples))
 
     def build(folder: Path) -> None:
         from treated.attacks.loop import run_attack
 
+        if shards > 1:
+            parts = [
+                attack_stage(experiment, spec, examples[shard::shards], target).stage.path / ROWS
+                for shard in range(shards)
+            ]
+            write_atomically(folder / ROWS, b"".join(part.read_bytes() for part in parts))
         run_attack(
             spec,
             examples,
@@ -101,7 +128,9 @@ def attack_stage(
     against = f" against {target.name}" if target else ""
     title = f"Attacking {len(examples):,} texts with {spec.recipe} ({spec.goal}{against})"
     stage = experiment.stage("attack", title, key, build)
-    return Attacked(spec.recipe, spec.goal, stage, description, target.name if target else None)
+    return Attacked(
+        spec.recipe, spec.goal, stage, key["description"], target.name if target else None
+    )
 
 
 def _victim(folder: Path, on_cpu: bool, guarded: bool, device: str) -> Classifier:

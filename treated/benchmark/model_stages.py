@@ -92,7 +92,7 @@ def _trained(experiment: Experiment, *, stm: bool, on_point: OnPoint | None) -> 
             architecture,
             recipe,
             stm=stm,
-            trainer_options=options,
+            trainer_options={"accelerator": experiment.devices[0].partition(":")[0]} | options,
             on_point=on_point,
         )
 

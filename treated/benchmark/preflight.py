@@ -49,9 +49,7 @@ def attack_specs(experiment: Experiment) -> list[AttackSpec]:
 def check(experiment: Experiment, command: str) -> None:
     """`train` is spared the downloads and data that only attacks and detectors need."""
     config = experiment.config
-    _check_names(config)
-    if not config.model.victim:
-        _check_network(config)
+    check_settings(config)
     if experiment.out.exists() and not experiment.out.is_dir():
         raise UserError(f"out={experiment.out} is a file: name a folder.")
     splits = experiment.splits
@@ -67,6 +65,13 @@ def check(experiment: Experiment, command: str) -> None:
     names = [*evaluated_detectors(config), config.detect.guard]
     if not all(detector_class(name).votes for name in names):
         check_enough_texts(len(splits.calibration), config.detect.fpr)
+
+
+def check_settings(config: Config) -> None:
+    """The checks that need no data."""
+    _check_names(config)
+    if not config.model.victim:
+        _check_network(config)
 
 
 def _check_names(config: Config) -> None:

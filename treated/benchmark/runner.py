@@ -2,14 +2,17 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from treated.attacks.spec import AttackSpec
 from treated.benchmark import preflight
 from treated.benchmark.attack_stages import (
     ROWS,
     Attacked,
+    Target,
+    attack_shard,
     attack_stage,
     imported_stage,
     sampled,
@@ -31,22 +34,39 @@ from treated.training.curves import Point, read_history
 log = logging.getLogger(__name__)
 
 
-def run_command(command: str, config: Config) -> None:
+def run_command(
+    command: str, config: Config, *, run_id: str | None = None, after_shards: bool = False
+) -> dict[str, float]:
+    """Returns the logged metrics. `after_shards` marks the last job of `treated submit`."""
     experiment = Experiment(config)
     preflight.check(experiment, command)
     config = experiment.config
     write_atomically(experiment.out / "config.yaml", to_yaml(config))
     with track(
-        command=command, config=asdict(config), folder=experiment.out, **asdict(config.wandb)
+        command=command,
+        config=asdict(config),
+        folder=experiment.out,
+        run_id=run_id,
+        **asdict(config.wandb),
     ) as tracker:
         if command in ("train", "attack"):  # the results table shows them otherwise
             for note in experiment.splits.notes:
                 log.info("%s", note)
-        _train(experiment, tracker)
+        if not after_shards:  # the training job has logged this to the same W&B run
+            _train(experiment, tracker)
         if command != "train":
-            attacks = _attack(experiment, tracker)
+            attacks = _attack(experiment, tracker, config.cluster.shards if after_shards else 1)
             if command != "attack":
                 _publish(experiment, evaluate(experiment, attacks), tracker)
+    return tracker.metrics
+
+
+def run_shard(config: Config, shard: int) -> None:
+    """Attack one share of the sampled texts, with every recipe and goal."""
+    experiment = Experiment(config)
+    examples = sampled(experiment)
+    for spec, target in _planned_attacks(experiment):
+        attack_shard(experiment, spec, examples, target, shard, config.cluster.shards)
 
 
 def _train(experiment: Experiment, tracker: Tracker) -> None:
@@ -64,30 +84,37 @@ def _with_curves(
     prefix: str,
     tracker: Tracker,
 ) -> None:
+    logged: list[Point] = []
+
     def log_point(point: Point) -> None:
+        logged.append(point)
         tracker.log_curve({f"{prefix}/{name}": value for name, value in point.items()})
 
-    stage = make(experiment, log_point)
-    if stage.reused:  # so that a sweep's runs are complete, whichever of them trained
-        for point in read_history(stage.path):
+    # The curves are complete even where another run, or an interrupted one, did the training.
+    for point in read_history(make(experiment, log_point).path):
+        if point not in logged:
             log_point(point)
 
 
-def _attack(experiment: Experiment, tracker: Tracker) -> list[Attacked]:
+def _attack(experiment: Experiment, tracker: Tracker, shards: int) -> list[Attacked]:
     config = experiment.config
     if config.attack.file:
         return [_record(experiment, imported_stage(experiment, Path(config.attack.file)), tracker)]
-    attacks = []
-    examples, detectors = sampled(experiment), preflight.evaluated_detectors(config)
+    examples = sampled(experiment)
+    return [
+        _record(experiment, attack_stage(experiment, spec, examples, target, shards), tracker)
+        for spec, target in _planned_attacks(experiment)
+    ]
+
+
+def _planned_attacks(experiment: Experiment) -> Iterator[tuple[AttackSpec, Target | None]]:
+    config = experiment.config
+    detectors = preflight.evaluated_detectors(config)
     for recipe in config.attack.recipes:
         for goal in config.attack.goals:
             for name in detectors if goal == "adaptive" else [None]:
                 target = guard_stage(experiment, name) if name else None
-                attack = attack_stage(
-                    experiment, spec_of(experiment, recipe, goal), examples, target
-                )
-                attacks.append(_record(experiment, attack, tracker))
-    return attacks
+                yield spec_of(experiment, recipe, goal), target
 
 
 def _record(experiment: Experiment, attack: Attacked, tracker: Tracker) -> Attacked:

@@ -33,19 +33,28 @@ class Tracker:
     """Logs to a W&B run. Without one, it does nothing."""
 
     def __init__(self, run: Any = None) -> None:
+        self.metrics: dict[str, Any] = {}
         self._run = run
+        self._step_names: set[str] = set()
         self._warned = False
 
     def log_curve(self, point: Mapping[str, Any]) -> None:
-        """Add one point to the training curves."""
-        self.log_metrics(point)
-
-    def log_metrics(self, metrics: Mapping[str, Any]) -> None:
-        """Record values in the run's history and summary. Undefined ones are left out."""
+        """Add one point to the training curves. Those named X/... are drawn against X/step."""
         if self._run is None:
             return
         with self._only_warning():
-            self._run.log({name: value for name, value in metrics.items() if _defined(value)})
+            for name in {name for name in point if name.endswith("/step")} - self._step_names:
+                self._step_names.add(name)
+                self._run.define_metric(f"{name.removesuffix('step')}*", step_metric=name)
+            self._run.log(dict(point))
+
+    def log_metrics(self, metrics: Mapping[str, Any]) -> None:
+        """Record values in the run's history and summary. Undefined ones are left out."""
+        defined = {name: value for name, value in metrics.items() if _defined(value)}
+        self.metrics |= defined
+        if self._run is not None:
+            with self._only_warning():
+                self._run.log(defined)
 
     def log_table(self, name: str, frame: DataFrame) -> None:
         if self._run is None:

@@ -1,0 +1,172 @@
+"""`treated sweep`: run a W&B sweep file on this machine, and compare its trials."""
+
+import logging
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from treated.benchmark import preflight
+from treated.benchmark.config import load_config, shipped_folder
+from treated.benchmark.experiment import Experiment
+from treated.benchmark.runner import run_command
+from treated.benchmark.schema import Config
+from treated.benchmark.sweep_file import Sweep, Trial, read_sweep
+from treated.errors import UserError, unknown
+from treated.report.results import COLUMNS, TEXT
+from treated.report.spreadsheet import csv_bytes
+from treated.store import write_atomically
+from treated.training.ranks import run_once
+
+COMMANDS = ("run", "eval", "attack", "train")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Run:
+    trial: Trial
+    config: Config
+    metrics: dict[str, float] = field(default_factory=dict)
+    error: str = ""
+
+
+def run_sweep(path: str | Path, overrides: Sequence[str] = ()) -> None:
+    """`overrides` hold for every trial. Trial n leaves its results in `out/n`."""
+    sweep = read_sweep(_find(str(path)))
+    if sweep.command[0] not in COMMANDS:
+        raise UserError(
+            f"{path}: `treated sweep` runs one of {', '.join(COMMANDS)}, not {sweep.command[0]}."
+        )
+    for key in (override.partition("=")[0] for override in overrides):
+        if key in sweep.trials[0]:
+            raise UserError(f"{key} is what {path} varies, so it cannot be overridden.")
+    runs = [
+        _Run(trial, _config(sweep, trial, number, overrides))
+        for number, trial in enumerate(sweep.trials, 1)
+    ]
+    run_once(runs[0].config.trainer, partial(_run_all, sweep, runs))
+
+
+def _find(source: str) -> Path:
+    shipped = {path.stem: path for path in sorted((shipped_folder() / "sweeps").glob("*.yaml"))}
+    if Path(source).is_file():
+        return Path(source)
+    if source in shipped:
+        return shipped[source]
+    raise UserError(f"The sweep '{source}' is neither a file nor one of {', '.join(shipped)}.")
+
+
+def _config(sweep: Sweep, trial: Trial, number: int, overrides: Sequence[str]) -> Config:
+    _, source, *arguments = sweep.arguments(trial)
+    project = [f"wandb.project={sweep.project}"] if sweep.project else []
+    try:
+        config = load_config(source, [*project, *arguments, *overrides])
+        preflight.check_settings(config)
+        _check_objective(sweep, config)
+    except UserError as error:
+        raise UserError(f"Trial {number} ({_title(trial)}): {error}") from error
+    config.out = str(Path(config.out) / f"{number:02}")
+    config.wandb.group = config.wandb.group or sweep.name
+    config.wandb.name = config.wandb.name or _title(trial)
+    return config
+
+
+def _title(trial: Trial) -> str:
+    return " ".join(f"{key}={value}" for key, value in trial.items())
+
+
+def _check_objective(sweep: Sweep, config: Config) -> None:
+    if sweep.metric is None:
+        return
+    if config.eval.split != "validation":
+        raise UserError(f"the objective {sweep.metric} needs eval.split=validation in `command`.")
+    if sweep.metric not in (names := _objectives(sweep.command[0], config)):
+        raise unknown("objective", sweep.metric, names)
+
+
+def _objectives(command: str, config: Config) -> list[str]:
+    """The validation metrics that this command and config can log."""
+    detectors = preflight.evaluated_detectors(config)
+    attacks = [f"{name}/{goal}" for name in config.attack.recipes for goal in config.attack.goals]
+    if config.attack.file:
+        attacks = [f"{Path(Path(config.attack.file).name.removesuffix('.gz')).stem}/flip"]
+    names = ["clean_acc"]
+    for attack in attacks if command != "train" else []:
+        columns = [name for name, kind in COLUMNS.items() if kind != TEXT and command != "attack"]
+        if attack.endswith("/adaptive"):
+            columns.append("attack_success")
+        else:
+            names.append(f"{attack}/attack_success")
+        names += [f"{attack}/{detector}/{column}" for detector in detectors for column in columns]
+    return [f"validation/{name}" for name in names]
+
+
+def _run_all(sweep: Sweep, runs: list[_Run]) -> None:
+    command, out = sweep.command[0], Path(runs[0].config.out).expanduser().parent
+    preflight.check(Experiment(runs[0].config), command)  # missing data would fail every trial
+    for number, run in enumerate(runs, 1):
+        print(f"\n===== Trial {number} of {len(runs)}: {_title(run.trial)} =====", flush=True)
+        try:
+            run.metrics = run_command(command, run.config, run_id=secrets.token_hex(4))
+        except Exception as error:  # as under `wandb agent`, one trial's fault spares the rest
+            run.error = str(error).partition("\n")[0] or type(error).__name__
+            log.error(
+                "Trial %d failed: %s", number, error, exc_info=not isinstance(error, UserError)
+            )
+        write_atomically(out / "sweep.csv", csv_bytes(_all_metrics(runs[:number])))
+    print(f"\n{_comparison(sweep, runs)}\n\nEvery metric of every trial is in {out / 'sweep.csv'}")
+    if failed := [str(number) for number, run in enumerate(runs, 1) if run.error]:
+        raise UserError(f"Of {len(runs)} trials, these failed: {', '.join(failed)}.")
+
+
+def _all_metrics(runs: Sequence[_Run]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"trial": number}
+        | {key: str(value) for key, value in run.trial.items()}
+        | {"out": run.config.out, "error": run.error}
+        | run.metrics
+        for number, run in enumerate(runs, 1)
+    )
+
+
+def _comparison(sweep: Sweep, runs: Sequence[_Run]) -> str:
+    """The objective and the same figure of the other detectors, best first."""
+    table, parameters = _all_metrics(runs), list(runs[0].trial)
+    prefix, headings = _shown(sweep.metric, [name for run in runs for name in run.metrics])
+    table = table.reindex(columns=["trial", *parameters, *headings]).rename(columns=headings)
+    figures = list(headings.values())
+
+    def text(rows: pd.DataFrame) -> str:
+        if sweep.metric:
+            rows = rows.sort_values(figures[0], ascending=not sweep.maximize, kind="stable")
+        return rows.to_string(index=False, na_rep="-", float_format="{:.3f}".format)
+
+    order = f", best {sweep.metric} first" if sweep.metric else ""
+    blocks = [f"Sweep {sweep.name}{order}. Detectors' figures are {prefix}.", text(table)]
+    if "seed" in parameters and figures:
+        others = [key for key in parameters if key != "seed"]
+        groups = table.assign(trials="all").groupby(others or ["trials"], sort=False)[figures]
+        blocks += ["\nMean over seeds", text(groups.mean().reset_index())]
+        spread = groups.std().reset_index().to_string(index=False, na_rep="-", float_format="%.3f")
+        blocks += ["\nStandard deviation over seeds", spread]
+    return "\n".join(blocks)
+
+
+def _shown(objective: str | None, names: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """The pattern of the detectors' metrics that are shown, and each shown metric's heading."""
+    scored = [name.split("/") for name in [objective or "", *names] if name.count("/") == 4]
+    headings = {objective: objective.removeprefix("validation/")} if objective else {}
+    pattern = "not measured"
+    if scored:
+        split, attack, goal, _, column = scored[0]
+        column = column if objective == "/".join(scored[0]) else "f1"
+        pattern = f"{split}/{attack}/{goal}/DETECTOR/{column}"
+        for parts in scored:
+            if (parts[1], parts[2], parts[4]) == (attack, goal, column):
+                headings["/".join(parts)] = parts[3]
+    headings |= {name: "clean_acc" for name in names if name.partition("/")[2] == "clean_acc"}
+    return pattern, headings
