@@ -56,6 +56,7 @@ def test_unlike_runs_of_one_name_are_compared(make_run, tmp_path):
     assert f"treated toy #1 {100 * first.results.f1[0]:.1f} –" in text
     assert f"toy #2 – {100 * second.results.f1[0]:.1f}" in text
     assert "seed 0 7" in text
+    assert "combined is a variant in toy #1, idle: no film list" in text
     assert "idle validation split" in text
 
 
@@ -73,6 +74,7 @@ def test_the_summary_in_words(run):
     assert [finding.figure for finding in found] == ["90%", "62.5–100%", "55%", "5%", "40%"]
     assert "10% of the flags would be right" in found[3].sentence  # 55 of 55 + 495
     assert conclusion(run).endswith("that of rival (90.0), followed by combined (75.0).")
+    assert "No attacker here knew “rival”" in conclusion(replace(run, guard="rival"))
 
 
 def test_bad_requests_are_refused(make_run, tmp_path):

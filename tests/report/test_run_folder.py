@@ -1,11 +1,13 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from treated.errors import UserError
+from treated.report.page import write_report
 from treated.report.results import flat_metrics
 from treated.report.run_folder import read_run, write_run
 
@@ -23,7 +25,7 @@ def change_manifest(folder, **fields):
     (folder / "run.json").write_text(json.dumps(manifest | fields))
 
 
-@pytest.mark.parametrize("name", ["=cmd|' /C calc'!A0", "NA", "007", "'a\r\n@b;=1", "日本語"])
+@pytest.mark.parametrize("name", ["=cmd|' /C calc'!A0", "NA", "007", "'a\r\n@b;=1", "日本\udce9"])
 def test_a_run_comes_back_as_it_was_written(make_run, tmp_path, name):
     run = make_run(name, detectors=("treated", name), attacks=[(name, "flip")], word=name)
     write_run(run, tmp_path)
@@ -81,3 +83,17 @@ def test_a_newer_format_asks_for_an_upgrade(folder):
     change_manifest(folder, format=2, files=None)
     with pytest.raises(UserError, match=r"has format 2.*Upgrade"):
         read_run(folder)
+
+
+def test_changed_line_ends_are_not_damage(run, folder):
+    (folder / "results.csv").write_bytes((folder / "results.csv").read_bytes().replace(b"\r", b""))
+    pd.testing.assert_frame_equal(read_run(folder).results, run.results)
+
+
+def test_a_folder_kept_from_format_1_still_opens(tmp_path):
+    run = read_run(Path(__file__).with_name("run-format-1"))
+    assert run.results["detector"].tolist() == ["treated", "combined"]
+    assert run.results["attack_success"].tolist() == [0.5, 0.5]
+    assert len(run.scores["adversarial", "pwws", "flip", "combined"]) == 4
+    write_report([run], tmp_path / "report.html")
+    assert "<ins>goody</ins>" in (tmp_path / "report.html").read_text(encoding="utf-8")

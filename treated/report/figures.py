@@ -1,7 +1,7 @@
 """A run's figures. They are plain `Figure` objects, so pyplot keeps no state."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -98,12 +98,14 @@ def agreement_figure(points: Sequence[Point], attack_share: float = 0.5) -> Figu
     return figure
 
 
-def roc_figure(title: str, curves: Mapping[str, tuple[Run, Row]]) -> Figure:
-    """A curve for each labelled row, with a dot at its threshold."""
+def roc_figure(
+    title: str, curves: Mapping[str, tuple[Run, Row]], styles: Iterable[int] | None = None
+) -> Figure:
+    """A curve for each labelled row, with a dot at its threshold. `styles` numbers the colours."""
     columns = _legend_columns(list(curves), extra=7)
     figure, (axes,) = _canvas(math.ceil(len(curves) / columns))
     handles = []
-    for at, (run, row) in enumerate(curves.values()):
+    for at, (run, row) in zip(styles or range(len(curves)), curves.values(), strict=True):
         fpr, tpr = roc_curve(*_detection_scores(run, row))
         handles.append(_line(axes, 100 * fpr, 100 * tpr, at))
         dot = (100 * row["fpr"], 100 * row["tpr"])

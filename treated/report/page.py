@@ -111,7 +111,11 @@ def _comparison_view(runs: Sequence[Run]) -> dict[str, Any]:
     return {
         "rows": rows,
         "lines": lines,
-        "rocs": [figures.roc_figure(title, own) for title, own in curves.items() if own],
+        "rocs": [
+            figures.roc_figure(title, own, [runs.index(run) for run, _ in own.values()])
+            for title, own in curves.items()
+            if own
+        ],
         "agreement": figures.agreement_figure(points) if points else None,
         "differences": _differences(runs),
     }

@@ -57,9 +57,10 @@ def results_table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
 def parse_results(content: bytes) -> pd.DataFrame:
     """The table that was written to results.csv."""
     parsers: dict[str, Any] = {TEXT: unescape, COUNT: int, RATE: float, NUMBER: float}
+    text = content.decode(errors="surrogatepass")
     return results_table(
         {name: parsers[kind](cells[name]) for name, kind in COLUMNS.items() if cells.get(name)}
-        for cells in csv.DictReader(io.StringIO(content.decode(), newline=""))
+        for cells in csv.DictReader(io.StringIO(text, newline=""))
     )
 
 

@@ -106,7 +106,8 @@ def _read_checked(path: Path, checksum: str) -> bytes:
 
 
 def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+    # Git may change the line ends of a run that is committed.
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
 def _damaged(out: Path, cause: str) -> UserError:

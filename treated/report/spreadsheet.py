@@ -1,5 +1,7 @@
 """CSV in which no cell runs as a formula, and from which every text can be read back."""
 
+import csv
+import io
 import re
 
 import pandas as pd
@@ -21,9 +23,10 @@ def unescape(text: str) -> str:
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     """UTF-8 CSV of any table. Numbers stay numbers, and a missing value is an empty cell."""
-    cells = frame.astype(object).map(_cell).rename(columns=lambda name: escape(str(name)))
-    text = cells.to_csv(index=False, lineterminator="\r\n")
-    return text.encode(errors="backslashreplace")
+    text = io.StringIO()
+    rows = [frame.columns, *frame.itertuples(index=False, name=None)]
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode(errors="surrogatepass")  # a file's name may hold a lone one
 
 
 def _cell(value: object) -> str:

@@ -55,8 +55,9 @@ def conclusion(run: Run) -> str:
     measure = "F1" if count == 1 else f"mean F1 over the {count} attacks"
     text = f"The highest {measure} is that of {ranked[0]}"
     text += f", followed by {' and '.join(ranked[1:3])}." if ranked[1:] else "."
-    if not any(row["goal"] == ADAPTIVE for row in rows):
-        text += " No attacker here knew the guard; one that does will get more past it."
+    guard = featured_detector(run)
+    if not any(row["goal"] == ADAPTIVE and row["detector"] == guard for row in rows):
+        text += f" No attacker here knew “{guard}”; one that does may get far more past it."
     return text
 
 

@@ -45,7 +45,7 @@ DETECTION = ("tpr", "fpr", "f1", "auroc", "tpr_at_1", "tpr_at_5", "tpr_at_10", "
 REPAIR = ("repaired_acc", "runner_up_acc", "suspect_precision", "suspect_recall")
 UNDER_ADAPTIVE = (
     *("attacked", "attack_success", "lost", "undefended_success"),
-    *("mean_queries", "budget_rows", "error_rows", "lost_goals"),
+    *("mean_queries", "budget_rows", "error_rows"),
 )
 
 
@@ -67,7 +67,8 @@ def attack_tables(rows: Sequence[Row]) -> list[Table]:
     for title, group in by_attack(row for row in rows if row["goal"] != NO_ATTACK).items():
         first = group[0]
         if first["goal"] == ADAPTIVE:
-            summary, columns = "the attacker knows the guard", filled(UNDER_ADAPTIVE, group)
+            summary = f"the attacker knows the guard (lost counts {first['lost_goals']})"
+            columns = filled(UNDER_ADAPTIVE, group)
         else:
             summary = _search_summary(first)
             columns = filled(DETECTION, group) if first["successes"] else []
@@ -88,8 +89,8 @@ def repair_table(rows: Sequence[Row]) -> Table:
 def compared_columns(rows: Sequence[Row]) -> list[str]:
     """The columns for one attack and goal in several runs, whose searches differ too."""
     if rows[0]["goal"] == ADAPTIVE:
-        return filled(UNDER_ADAPTIVE, rows)
-    return filled(("attacked", "attack_success", *DETECTION, "repaired_acc"), rows)
+        return filled((*UNDER_ADAPTIVE, "lost_goals"), rows)
+    return filled(("attacked", "attack_success", *DETECTION), rows)
 
 
 def filled(columns: Iterable[str], rows: Sequence[Row]) -> list[str]:
