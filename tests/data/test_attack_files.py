@@ -32,7 +32,7 @@ def test_a_textattack_log(tmp_path):
     path = textattack_log(
         tmp_path,
         ("a [[fine]] film", "a [[ok]] film", 1.0, "Successful"),
-        ("[[bad]]", "[[poor]]", 0.0, "Failed"),
+        ("[[bad]]", "[[poor]]", 0.0, "FAILED"),
         ("so so", "so so", 1.0, "Skipped"),
     )
     assert import_attack_file(path, LABELS) == [

@@ -218,6 +218,13 @@ def test_a_title_that_could_be_the_header_is_never_read_as_one(tmp_path, title):
         read(tmp_path, "a.csv", title + "id,text\n1,a\n", labelled=False)
 
 
+def test_a_titled_table_of_unknown_kind_needs_its_column_named(tmp_path, caplog):
+    content = "May\nid,text\n1,a\n"
+    assert len(read(tmp_path, "a", content, labelled=False)) == 3
+    assert "row 2: this looks like a table's header" in caplog.text
+    assert [row.text for row in read(tmp_path, "a", content, False, text_column="text")] == ["a"]
+
+
 def test_a_stray_quote_that_swallows_rows_is_pointed_out(tmp_path, caplog):
     read(tmp_path, "a.tsv", 'text\tlabel\n"open\t1\nsize 5"\t0\n')
     assert "row 2: a quoted text runs over lines that look like rows" in caplog.text

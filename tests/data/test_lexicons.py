@@ -18,6 +18,14 @@ def test_wordnet_comes_from_the_installed_package_and_leaves_nltk_alone(monkeypa
     assert nltk.data.path == search_path
 
 
+def test_the_quick_look_up_agrees_with_nltk():
+    reader = lexicons.wordnet()
+    words = ["Better", "geese", "running", "galore", "elect", "I", "br", "axes", "n't"]
+    for word in words + sorted(reader.all_lemma_names())[::500]:
+        names = [name for sense in reader.synsets(word) for name in sense.lemma_names()]
+        assert reader.lemma_names_of(word) == names
+
+
 def test_stop_lists():
     assert {"the", "not"} < lexicons.stop_words("sklearn")
     with pytest.raises(UserError, match="choose nltk or sklearn"):

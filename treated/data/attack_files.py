@@ -26,10 +26,10 @@ _COLUMNS = [
     *(Column(name, (name,), required=False) for name in ("id", "seconds", "details", "format")),
 ]
 _TEXTATTACK_OUTCOMES = {
-    "Successful": "success",
-    "Maximized": "success",  # its goal has no end; scoring checks whether the label changed
-    "Failed": "failed",
-    "Skipped": "skipped",
+    "successful": "success",
+    "maximized": "success",  # its goal has no end; scoring checks whether the label changed
+    "failed": "failed",
+    "skipped": "skipped",
 }
 _MARKED_WORD = re.compile(r"\[\[([^\[\]]*)\]\]")
 _PAIR_OF_TEXTS = re.compile(r"\[\[\[\[\w+\]\]\]\]: ")
@@ -66,15 +66,17 @@ def _attack_row(record: Record, place: int, origin: Origin) -> AttackRow:
             number,
         )
     original, perturbed = (_text(record, role, origin) for role in ("original", "perturbed"))
-    outcome = str(values["outcome"]).strip()
-    if outcome in _TEXTATTACK_OUTCOMES:
+    written = str(values["outcome"]).strip()
+    outcome = written.lower()
+    # Both formats have `failed` and `skipped`, but only TextAttack gives them a capital.
+    if outcome in _TEXTATTACK_OUTCOMES and written not in get_args(Outcome):
         if _PAIR_OF_TEXTS.match(original):
             raise origin.error("this attack is on a pair of texts, which no victim reads.", number)
         outcome = _TEXTATTACK_OUTCOMES[outcome]
         original, perturbed = _without_marks(original, perturbed)
     elif outcome not in get_args(Outcome):
-        known = ", ".join([*get_args(Outcome), *_TEXTATTACK_OUTCOMES])
-        raise origin.error(f"the outcome {outcome[:40]!r} is none of {known}.", number)
+        known = ", ".join([*get_args(Outcome), *map(str.title, _TEXTATTACK_OUTCOMES)])
+        raise origin.error(f"the outcome {written[:40]!r} is none of {known}.", number)
 
     label = label_of(values["label"], origin, number)
     details: Any = values.get("details")

@@ -50,7 +50,8 @@ def match_labels(
     by_name = {_key(label): index for index, label in enumerate(known)}
     if all(_key(label) in by_name for label in found):
         return [by_name[_key(label)] for label in found]
-    if all(isinstance(label, int) and 0 <= label < len(known) for label in found):
+    beyond = [label for label in found if label not in range(len(known))]
+    if not beyond:
         return [int(label) for label in found]
     if ordered:
         if list(by_name) in ([f"{p}{i}" for i in range(len(found))] for p in ("label_", "")):
@@ -61,7 +62,10 @@ def match_labels(
         ]
         if all(len(indices) == 1 for indices in starts):
             return [indices[0] for indices in starts]
-    strangers = [label for label in found if _key(label) not in by_name]
+    # Where each label fits one rule or the other, it is the mixture that is wrong.
+    strangers = [label for label in beyond if _key(label) not in by_name] or [
+        label for label in found if _key(label) not in by_name
+    ]
     raise UserError(
         f"{source} has labels that the classifier lacks: {listed(strangers)}. Use the classifier's "
         f"names ({listed(known)}), or the numbers 0 to {len(known) - 1} for them in that order."

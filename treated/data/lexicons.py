@@ -4,7 +4,6 @@ Each is read once a process, and shared: callers must not change what they get.
 """
 
 import json
-import threading
 import zipfile
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,8 +16,9 @@ from treated.data.resources import locate, reading
 from treated.errors import UserError
 
 if TYPE_CHECKING:
-    from nltk.corpus.reader.wordnet import WordNetCorpusReader
     from nltk.tag.perceptron import PerceptronTagger
+
+    from treated.data.wordnet_reader import EnglishWordNet
 
 # Petrov, Das and McDonald (2012), for the tags that the tagger can give.
 _PENN_TAGS = {
@@ -36,16 +36,13 @@ _PENN_TAGS = {
 }
 _UNIVERSAL_TAGS = {penn: tag for tag, group in _PENN_TAGS.items() for penn in group.split()}
 
-# NLTK's reader seeks in streams that all threads share.
-_WORDNET_LOCK = threading.Lock()
-
 
 class Vectors(NamedTuple):
     words: list[str]
     vectors: NDArray[np.float32]  # [words, width]
 
 
-def wordnet() -> "WordNetCorpusReader":
+def wordnet() -> "EnglishWordNet":
     return _read_wordnet(locate("wordnet"))
 
 
@@ -55,8 +52,7 @@ def wordnet_synonyms(word: str) -> tuple[str, ...]:
 
     Inflected forms are looked up by their base form, which is then one of the synonyms.
     """
-    with _WORDNET_LOCK:
-        lemmas = [name for sense in wordnet().synsets(word) for name in sense.lemma_names()]
+    lemmas = _first_wordnet().lemma_names_of(word)
     return tuple(name for name in dict.fromkeys(lemmas) if name != word and "_" not in name)
 
 
@@ -92,7 +88,13 @@ def universal_tag(penn_tag: str) -> str:
 
 
 @cache
-def _read_wordnet(path: Path) -> "WordNetCorpusReader":
+def _first_wordnet() -> "EnglishWordNet":
+    """Locating the file again would cost more than looking a word up."""
+    return wordnet()
+
+
+@cache
+def _read_wordnet(path: Path) -> "EnglishWordNet":
     from treated.data.wordnet_reader import EnglishWordNet
 
     with reading(path):

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 from typing import IO
 
-from nltk.corpus.reader.wordnet import WordNetCorpusReader
+from nltk.corpus.reader.wordnet import POS_LIST, WordNetCorpusReader
 from nltk.data import PathPointer
 
 
@@ -31,6 +31,23 @@ class EnglishWordNet(WordNetCorpusReader):
         root = _Member(zipfile.ZipFile(io.BytesIO(path.read_bytes())), "wordnet")
         # NLTK warns of `None` for the other languages' reader, but never uses a false one.
         super().__init__(root, omw_reader=False)
+        self._senses = {
+            pos: root.archive.read(f"wordnet/data.{self._FILEMAP[pos]}") for pos in POS_LIST
+        }
+
+    def lemma_names_of(self, word: str) -> list[str]:
+        """The lemma names of `synsets(word)`, without parsing whole senses or seeking in streams.
+
+        That makes it far quicker, and safe to call from several threads.
+        """
+        names = []
+        for pos, senses in self._senses.items():
+            for form in self._morphy(word.lower(), pos):
+                for offset in self._lemma_pos_offset_map[form][pos]:
+                    # Offset, topic, type and a hexadecimal count, then pairs of lemma and number.
+                    fields = senses[offset : senses.index(b"|", offset)].decode().split()
+                    names += fields[4 : 4 + 2 * int(fields[3], 16) : 2]
+        return [name.partition("(")[0] for name in names]  # adjectives carry marks such as (p)
 
     def open(self, file: str) -> IO[str]:
         return self.root.join(file).open()

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
-from treated.data.files.columns import Column, Record, is_header, is_usual_header
+from treated.data.files.columns import MOST_TITLE_ROWS, Column, Record, is_header, is_usual_header
 from treated.data.files.decoding import GZIP_MAGIC, decode, gunzip, peek, read_chunks, whole_lines
 from treated.data.files.delimited import read_delimited, split_header
 from treated.data.files.json_values import read_json
@@ -29,7 +29,6 @@ _UNREADABLE = {
 }
 _JSON_START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*(\{|"[^"]*"\s*(,|\]\s*$)|\]?\s*$))')
 _SEPARATOR_HINT = re.compile(r"sep=.\s*")
-_MOST_BLANK_LINES = 50
 
 
 def origin_of(path: str | Path) -> Origin:
@@ -93,7 +92,7 @@ def _read_text(
     leading = []
     for piece in pieces:
         leading.append(piece)
-        if piece.strip() or len(leading) > _MOST_BLANK_LINES:
+        if piece.strip() or len(leading) > MOST_TITLE_ROWS:
             break
     first = leading[-1] if leading else ""
     pieces = chain(leading, pieces)
@@ -106,8 +105,18 @@ def _read_text(
         return read_delimited(lines, wanted, origin)
     if _starts_a_table(first, suffix, wanted, origin):
         return read_delimited(lines, wanted, origin)
-    role = wanted[0].role
-    return (Record(number, {role: line.rstrip("\r\n")}) for number, line in enumerate(lines, 1))
+    return _plain_lines(lines, wanted[0].role, origin)
+
+
+def _plain_lines(lines: Iterator[str], role: str, origin: Origin) -> Iterator[Record]:
+    for number, line in enumerate(lines, 1):
+        if number <= MOST_TITLE_ROWS and is_usual_header(split_header(line).names):
+            origin.warn(
+                "this looks like a table's header, but each line is being read as one text. "
+                "To read a table that has a title, name its column with --text-column.",
+                number,
+            )
+        yield Record(number, {role: line.rstrip("\r\n")})
 
 
 def _starts_a_table(first: str, suffix: str, wanted: Sequence[Column], origin: Origin) -> bool:
