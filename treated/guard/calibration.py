@@ -57,26 +57,34 @@ def checked_scores(detector: Detector, texts: Sequence[str]) -> Floats:
 
 
 def divide_texts(
-    clean_texts: Sequence[str], corpus: Sequence[str] | None, data: FitData
+    kind: type[Detector], clean_texts: Sequence[str], corpus: Sequence[str] | None, data: FitData
 ) -> tuple[FitData, list[str]]:
-    """Give `data` texts to fit on, and return the others, which set the threshold."""
-    rng = random.Random(data.seed)
-    if corpus is None:
-        fitting = _fitting_share(clean_texts, data.fpr, rng)
-        taken = set(fitting)
-        held_out = [text for text in clean_texts if text not in taken]
-    else:
-        held_out = list(clean_texts)
-        taken = set(held_out)
-        fitting = [text for text in dict.fromkeys(corpus) if text not in taken]
-        if len(fitting) < _FEWEST_FITTING_TEXTS:
-            raise UserError(
-                f"The corpus needs at least {_FEWEST_FITTING_TEXTS} different texts that are not "
-                f"among the calibration texts, but it has {len(fitting)}."
-            )
-        rng.shuffle(fitting)
-    cut = min(len(fitting) // 5, _MOST_VALIDATION_TEXTS)
-    return replace(data, validation=fitting[:cut], corpus=fitting[cut:]), held_out
+    """Give `data` the texts that the detector fits on; return the others, for the threshold."""
+    learnt = {text for pair in data.attacked for text in pair} if "attacks" in kind.needs else set()
+    held_out = [text for text in clean_texts if text not in learnt]
+    if "corpus" in kind.needs:
+        rng = random.Random(data.seed)
+        if corpus is None:
+            fitting = _fitting_share(held_out, data.fpr, rng)
+            learnt.update(fitting)
+            held_out = [text for text in held_out if text not in learnt]
+        else:
+            fitting = _shuffled_corpus(corpus, set(held_out), rng)
+        cut = min(len(fitting) // 5, _MOST_VALIDATION_TEXTS)
+        data = replace(data, validation=fitting[:cut], corpus=fitting[cut:])
+    if not kind.votes:
+        check_enough_texts(len(held_out), data.fpr)
+    return data, held_out
+
+
+def _shuffled_corpus(corpus: Sequence[str], held_out: set[str], rng: random.Random) -> list[str]:
+    texts = [text for text in dict.fromkeys(corpus) if text not in held_out]
+    if len(texts) < _FEWEST_FITTING_TEXTS:
+        raise UserError(
+            f"The corpus needs at least {_FEWEST_FITTING_TEXTS} different texts that are not "
+            f"among the calibration texts, but it has {len(texts)}."
+        )
+    return rng.sample(texts, len(texts))
 
 
 def _fitting_share(texts: Sequence[str], fpr: float, rng: random.Random) -> list[str]:

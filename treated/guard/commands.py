@@ -7,10 +7,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from treated.data.files import read_rows
+from treated.detectors.base import FitData
 from treated.detectors.registry import detector_class
+from treated.detectors.wdr import Wdr
 from treated.errors import UserError
 from treated.guard import bundle
-from treated.guard.calibration import check_enough_texts
+from treated.guard.calibration import divide_texts
 from treated.guard.guard import Guard
 from treated.guard.streaming import answer_rows
 
@@ -53,13 +55,16 @@ def calibrate(
 ) -> Guard:
     """Save a guard for a Hugging Face classifier, calibrated on the clean texts in `file`."""
     bundle.check_replaceable(Path(out))
-    if detector_class(detector).needs & {"references", "ensemble"}:
+    kind = detector_class(detector)
+    if kind is Wdr:
+        raise UserError("wdr learns from successful attacks: `treated run` makes them.")
+    if kind.needs & {"references", "ensemble"}:
         raise UserError(
             f"{detector} needs reference models, which a Hugging Face classifier does not have."
         )
     clean_texts = _texts(file, text_column)
-    check_enough_texts(len(clean_texts), fpr)
     corpus_texts = None if corpus is None else _texts(corpus, text_column)
+    divide_texts(kind, clean_texts, corpus_texts, FitData(fpr=fpr))  # refuse too few texts early
 
     from treated.models.pretrained import PretrainedClassifier  # slow to import
 

@@ -94,14 +94,8 @@ class Guard:
             fpr=fpr,
             seed=seed,
         )
-        if "attacks" in kind.needs:
-            learnt = {text for pair in pairs for text in pair}
-            texts = [text for text in texts if text not in learnt]
-        if "corpus" in kind.needs:
-            corpus = None if corpus is None else checked_texts(corpus, "corpus")
-            data, texts = calibration.divide_texts(texts, corpus, data)
-        if not kind.votes:
-            calibration.check_enough_texts(len(texts), fpr)
+        corpus = None if corpus is None else checked_texts(corpus, "corpus")
+        data, texts = calibration.divide_texts(kind, texts, corpus, data)
         model = as_classifier(classifier, labels)
         _check_needs(kind, model)
         fitted = kind.fit(model, data)

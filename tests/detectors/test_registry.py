@@ -1,0 +1,53 @@
+import pytest
+
+from tests.detectors.toys import Panel, Sentiment, sentiment
+from treated.detectors import registry
+from treated.detectors.confidence import Confidence
+from treated.errors import UserError
+from treated.guard.function import FunctionClassifier
+
+
+def test_names_and_classes_map_both_ways():
+    for name in registry.NAMES:
+        assert registry.detector_name(registry.detector_class(name)) == name
+    assert registry.detector_class("treated.detectors.confidence:Confidence") is Confidence
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("fgsw", "Did you mean 'fgws'"),
+        ("", "Unknown detector"),
+        (".relative:Class", "Unknown detector"),
+        ("no_such_module:Class", "Cannot import"),
+        ("json:Missing", "Cannot import"),
+        ("json:loads", "not a subclass"),
+        ("treated.detectors.base:Detector", "with a score method"),
+    ],
+)
+def test_a_bad_name_is_explained(name, message):
+    with pytest.raises(UserError, match=message):
+        registry.detector_class(name)
+
+
+@pytest.mark.parametrize(
+    ("classifier", "refused"),
+    [
+        (Sentiment(), {"treated", "treated-margin", "stm"}),
+        (Panel({"": [[1, 0], [1, 0]]}), {"gradmask", "rde"}),
+        (
+            FunctionClassifier(sentiment, [0, 1]),
+            {"treated", "treated-margin", "stm", "gradmask", "rde"},
+        ),
+    ],
+)
+def test_detectors_that_cannot_run_say_so(classifier, refused):
+    classes = {name: registry.detector_class(name) for name in registry.NAMES}
+    assert {n for n, cls in classes.items() if registry.unmet_need(cls, classifier)} == refused
+
+
+def test_state_from_another_version_is_refused(monkeypatch, tmp_path):
+    registry.save_detector(Confidence(Sentiment()), tmp_path)
+    monkeypatch.setattr(Confidence, "version", 2)
+    with pytest.raises(UserError, match="version 1 of the detector confidence"):
+        registry.load_detector(Confidence, Sentiment(), tmp_path)
