@@ -48,7 +48,7 @@ _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "at least 0 and below 1",
         lambda value: 0 <= value < 1,
-        "model.dropout model.embedding_dropout",
+        "model.dropout model.embedding_dropout model.word_dropout",
     ),
     ("a fraction between 0 and 1, such as 0.05", lambda value: 0 < value < 1, "detect.fpr"),
     ("a folder's path", bool, "out"),

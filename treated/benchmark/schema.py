@@ -38,6 +38,7 @@ class ModelConfig:
     hidden_dim: int = 100
     dropout: float = 0.2
     embedding_dropout: float = 0.0
+    word_dropout: float = 0.0
     spread: float = 0.5
 
 

@@ -28,6 +28,7 @@ class Architecture:
     hidden_dim: int = 100
     dropout: float = 0.0
     embedding_dropout: float = 0.0
+    word_dropout: float = 0.0
     transformer: dict[str, Any] | None = None  # RoBERTa's Hugging Face config
 
 
@@ -56,6 +57,10 @@ class Network(nn.Module):
 
     def features(self, vectors: Tensor, lengths: Tensor, victim_only: bool = False) -> Tensor:
         """Rows of the table to the last layer's input, [texts, views, hidden_dim]."""
+        if self.training and self.architecture.word_dropout:
+            vectors = vectors * (
+                torch.rand_like(vectors[..., :1]) >= self.architecture.word_dropout
+            )
         views = self.embedding.views(self.embedding_dropout(vectors), victim_only)
         present = torch.arange(vectors.shape[1], device=lengths.device) < lengths[:, None]
         pooled = self.pool(views.flatten(0, 1), present.repeat_interleave(views.shape[1], 0))
