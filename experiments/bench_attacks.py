@@ -42,10 +42,12 @@ def attack(arguments, spec, examples, path, workers=1):
 
 
 def compare(arguments, recipe, examples, spare, folder):
-    """The accelerated side goes first, so it is the one that finds the lexicons' caches cold."""
+    from treated.attacks.engine.language_model import next_word_model
+
     sides = {}
     for side in ("accelerated", "stock"):
         spec = AttackSpec(recipe, arguments.goal, accelerate=side == "accelerated")
+        next_word_model.cache_clear()  # neither side may inherit the other's answers
         # The spare text is not counted: the first one pays for tables that are built once.
         sides[side] = attack(arguments, spec, [spare, *examples], folder / side)[1:]
     pairs = [
@@ -142,7 +144,7 @@ def volume(arguments, recipe, examples, spare, folder):
 def encoder(examples):
     """Swap one word of a 15-word window for a synonym that both lexicons give, or for any word."""
     from treated.attacks.engine.lazy_text import attacked_text
-    from treated.attacks.engine.sentence_encoder import MiniLM
+    from treated.attacks.engine.minilm import MiniLM
 
     rng, table = random.Random(0), lexicons.neighbour_table("counterfitted")
     vocabulary, stop_words, windows = list(table), lexicons.stop_words("nltk"), []
@@ -160,6 +162,7 @@ def encoder(examples):
             ]
             windows += [each.text_window_around_index(index, 15) for each in (text, *others)]
     vectors = MiniLM("cpu")(windows).reshape(len(windows) // 3, 3, -1)
+    vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)
     angles = np.arccos(np.clip(np.einsum("nd,nkd->kn", vectors[:, 0], vectors[:, 1:]), -1, 1))
     published = (1 - 0.840845057) * math.pi  # TextFooler's widest angle
     return {

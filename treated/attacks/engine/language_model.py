@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM
 from treated.attacks import hub
 from treated.attacks.engine.pretrained import open_model
 
-_WORDS_AT_ONCE = 128
+_WORDS_AT_ONCE = 256
 _MOST_PIECES = 16
 
 
@@ -82,7 +82,7 @@ class NextWordModel:
         return scores
 
     def _pieces(self, word: str) -> list[int]:
-        return self.tokenizer.encode(f" {word}")[:_MOST_PIECES] if word else []
+        return self.tokenizer.encode(f" {word}")[:_MOST_PIECES] if word else [self.tokenizer.bos_token_id]
 
     def _states_after(self, words: list[str]) -> list[np.ndarray]:
         states = self._read([self._pieces(word) for word in words])
@@ -92,7 +92,7 @@ class NextWordModel:
         pieces = [self._pieces(word) for word in words]
         rests = [0.0] * len(words)
         if long := [index for index, row in enumerate(pieces) if len(row) > 1]:
-            states = torch.cat([row[1:] for row in self._read([pieces[i][:-1] for i in long])])
+            states = torch.cat(self._read([pieces[index][:-1] for index in long]))
             targets = torch.tensor([p for i in long for p in pieces[i][1:]], device=self.device)
             losses = torch.nn.functional.cross_entropy(
                 self.model.lm_head(states), targets, reduction="none"
@@ -103,11 +103,11 @@ class NextWordModel:
         return [(row[0], rest) for row, rest in zip(pieces, rests, strict=True)]
 
     def _read(self, rows: list[list[int]]) -> list[torch.Tensor]:
-        """The last layer's states for the start marker and then each piece of each row."""
+        """The last layer's state at each piece of each row."""
         states = {}
         for length in {len(row) for row in rows}:
             alike = [index for index, row in enumerate(rows) if len(row) == length]
-            ids = [[self.tokenizer.bos_token_id, *rows[index]] for index in alike]
+            ids = [rows[index] for index in alike]
             output = self.model.transformer(torch.tensor(ids, device=self.device), use_cache=False)
             states.update(zip(alike, output.last_hidden_state, strict=True))
         return [states[index] for index in range(len(rows))]

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
+import torch
 from transformers import AutoTokenizer
 
 from treated.attacks.hub import model_folder
@@ -13,10 +14,10 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @cache
-def open_model(kind: Any, name: str, device: str) -> tuple[Any, Any]:
+def open_model(kind: Any, name: str, device: str, dtype: torch.dtype = torch.float32) -> tuple[Any, Any]:
     """The model, as the Transformers class `kind`, and its tokenizer."""
     folder = str(model_folder(name))
-    model = from_pretrained(kind, folder).float().to(device).eval().requires_grad_(False)
+    model = from_pretrained(kind, folder).to(device, dtype).eval().requires_grad_(False)
     return model, from_pretrained(AutoTokenizer, folder)
 
 

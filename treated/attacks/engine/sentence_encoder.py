@@ -2,50 +2,33 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from textattack.constraints.semantics.sentence_encoders import SentenceEncoder
 from textattack.shared import AttackedText
-from transformers import AutoModel
 
-from treated.attacks import hub
-from treated.attacks.engine.pretrained import open_model, tokenizable
-from treated.models import batches
+from treated.attacks.engine.minilm import MiniLM, PassageVectors, has_fast_bfloat16, weight
 from treated.models.classifier import Floats
 
-ANGLE_SCALE = 1.0  # MiniLM's angle between two texts, for each unit of the published encoder's
+# The published limits on the angle between two texts are widened by this factor, at which
+# TextFooler keeps 95% of true synonyms (experiments/bench_attacks.py --mode encoder).
+ANGLE_SCALE = 1.1
+BFLOAT16_ERROR = 0.02  # radians; a test holds it well above the errors that occur
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
-_MOST_PIECES = 256  # as many as MiniLM's authors let it read
-
-
-class MiniLM:
-    def __init__(self, device: str) -> None:
-        self.model, self.tokenizer = open_model(AutoModel, hub.SENTENCE_ENCODER, device)
-        self.device = device
-
-    @torch.inference_mode()
-    def __call__(self, texts: Sequence[str]) -> Floats:
-        """A unit vector for each text."""
-        readable = [tokenizable(text) for text in texts]
-        rows = self.tokenizer(readable, truncation=True, max_length=_MOST_PIECES)["input_ids"]
-        vectors = np.empty((len(rows), self.model.config.hidden_size))
-        for batch in batches.by_length(rows, batches.token_budget(self.device)):
-            ids, lengths = batches.pad([rows[i] for i in batch], self.tokenizer.pad_token_id)
-            mask = (torch.arange(ids.shape[1]) < lengths[:, None]).to(self.device)
-            states = self.model(ids.to(self.device), attention_mask=mask.long()).last_hidden_state
-            vectors[batch] = (states * mask[..., None]).sum(1).cpu().numpy()
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?:\s+|(?=<))")
+_PASSAGE = re.compile(r"\S+(?:\s+\S+){0,39}")
 
 
 class SimilarMeaning(SentenceEncoder):
     """Takes the arguments of TextAttack's `UniversalSentenceEncoder`.
 
-    A whole text is the sum of its sentences' vectors, since MiniLM reads only a short passage.
+    MiniLM reads only short passages, so a whole text is the weighted sum of its sentences'
+    vectors, and a sentence is cut every 40 words.
     """
 
     def __init__(
@@ -56,38 +39,50 @@ class SimilarMeaning(SentenceEncoder):
         metric: str = "angular",
         **options: Any,
     ) -> None:
-        angle = {
-            "angular": lambda: (1 - threshold) * math.pi,
-            "cosine": lambda: math.acos(threshold),
-            "max_euclidean": lambda: math.acos(1 - threshold / 2),
-        }[metric]()
+        if metric == "angular":
+            angle = (1 - threshold) * math.pi
+        else:
+            angle = math.acos(threshold if metric == "cosine" else 1 - threshold / 2)
         self.widest_angle = min(angle * ANGLE_SCALE, math.pi)
         super().__init__(threshold=math.cos(self.widest_angle), metric="cosine", **options)
         self.embed = MiniLM(device)
 
     def _passages(self, window: str) -> list[str]:
-        return _SENTENCE_END.split(window) if self.window_size == math.inf else [window]
+        if self.window_size < math.inf:
+            return [window]
+        sentences = _SENTENCE_END.split(window)
+        return [passage for sentence in sentences for passage in _PASSAGE.findall(sentence)]
 
     def encode(self, windows: Sequence[str]) -> Floats:
         passages = [self._passages(window) for window in windows]
         vectors = self.embed([passage for group in passages for passage in group])
         return np.add.reduceat(vectors, np.cumsum([0, *map(len, passages[:-1])]))
 
-    def _check_constraint_many(
-        self, texts: list[AttackedText], reference: AttackedText
-    ) -> list[AttackedText]:
-        return list(super()._check_constraint_many(texts, reference))
+
+class _Pair(NamedTuple):
+    """The passages of two windows that are compared."""
+
+    reference: list[str]
+    candidate: list[str]
+
+    def angle(self, vectors: PassageVectors) -> float:
+        first, second = vectors.sum(self.reference), vectors.sum(self.candidate)
+        cosine = first @ second / math.sqrt((first @ first) * (second @ second))
+        return math.acos(min(max(cosine, -1.0), 1.0))
 
 
 class FastSimilarMeaning(SimilarMeaning):
-    """Encodes a passage once, and not at all if it could not turn the text far enough to fail."""
+    """The same verdicts from the cheapest test that settles each: a bound, bfloat16, float32."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._vectors: dict[str, Floats] = {}
+    def __init__(self, device: str, *arguments: Any, **options: Any) -> None:
+        super().__init__(device, *arguments, **options)
+        self._exact = self._rough = PassageVectors(self.embed)
+        if has_fast_bfloat16(device):
+            self._rough = PassageVectors(MiniLM(device, torch.bfloat16))
 
     def clear_cache(self) -> None:
-        self._vectors = {}
+        self._exact.known.clear()
+        self._rough.known.clear()
 
     def _check_constraint_many(
         self, texts: list[AttackedText], reference: AttackedText
@@ -98,51 +93,45 @@ class FastSimilarMeaning(SimilarMeaning):
                 text.attack_attrs["similarity_score"] = 1.0
             else:
                 index = next(iter(text.attack_attrs["newly_modified_indices"]))
-                pairs[number] = self._window(reference, index), self._window(text, index)
-        sure = self._sure_to_pass(pairs)
-        self._learn(
-            [p for n, pair in pairs.items() if n not in sure for side in pair for p in side]
-        )
-        for number, pair in pairs.items():
-            similarity = partial(self._similarity, *pair)
-            score = _Deferred(similarity) if number in sure else similarity()
-            texts[number].attack_attrs["similarity_score"] = score
-        return [
-            text
-            for number, text in enumerate(texts)
-            if number in sure or text.attack_attrs["similarity_score"] >= self.threshold
-        ]
+                pair = pairs[number] = _Pair(*(self._window(t, index) for t in (reference, text)))
+                text.attack_attrs["similarity_score"] = _Deferred(partial(self._cosine, pair))
+        refused = self._too_far(pairs)
+        return [text for number, text in enumerate(texts) if number not in refused]
 
     def _window(self, text: AttackedText, index: int) -> list[str]:
         return self._passages(text.text_window_around_index(index, self.window_size))
 
-    def _sure_to_pass(self, pairs: dict[int, tuple[list[str], list[str]]]) -> set[int]:
-        """Adding n unit vectors to a sum of length r turns it by at most asin(n / r)."""
-        long = {number: pair for number, pair in pairs.items() if len(pair[1]) > 1}
-        self._learn([passage for reference, _ in long.values() for passage in reference])
-        sure = set()
-        for number, (reference, passages) in long.items():
-            known = [passage for passage in passages if passage in self._vectors]
-            total = self._sum(known)
-            length, unknown = float(np.linalg.norm(total)), len(passages) - len(known)
-            if unknown < length:
-                angle = math.acos(_cosine(total, self._sum(reference))) + math.asin(
-                    unknown / length
-                )
-                if angle < self.widest_angle:
-                    sure.add(number)
-        return sure
+    def _cosine(self, pair: _Pair) -> float:
+        self._exact.learn(pair.reference + pair.candidate)
+        return math.cos(pair.angle(self._exact))
 
-    def _learn(self, passages: list[str]) -> None:
-        if missing := [p for p in dict.fromkeys(passages) if p not in self._vectors]:
-            self._vectors.update(zip(missing, self.embed(missing), strict=True))
+    def _too_far(self, pairs: dict[int, _Pair]) -> set[int]:
+        pairs = {number: pair for number, pair in pairs.items() if not self._surely_near(pair)}
+        # What candidates share comes from earlier edits; knowing it tightens the bound.
+        uses = Counter(passage for pair in pairs.values() for passage in set(pair.candidate))
+        self._rough.learn(sorted(passage for passage, count in uses.items() if count > 1))
+        pairs = {number: pair for number, pair in pairs.items() if not self._surely_near(pair)}
 
-    def _sum(self, passages: list[str]) -> Floats:
-        return np.sum([self._vectors[passage] for passage in passages], axis=0)
+        angles: dict[int, float] = {}
+        for vectors in (self._rough, self._exact):
+            vectors.learn(p for pair in pairs.values() for p in pair.reference + pair.candidate)
+            angles |= {number: pair.angle(vectors) for number, pair in pairs.items()}
+            close = [n for n in pairs if abs(angles[n] - self.widest_angle) < BFLOAT16_ERROR]
+            pairs = {number: pairs[number] for number in close}
+        return {number for number, angle in angles.items() if angle > self.widest_angle}
 
-    def _similarity(self, reference: list[str], passages: list[str]) -> float:
-        self._learn(reference + passages)
-        return _cosine(self._sum(reference), self._sum(passages))
+    def _surely_near(self, pair: _Pair) -> bool:
+        """Adding vectors of total length n to one of length r turns it by at most asin(n / r)."""
+        if len(pair.candidate) < 2:
+            return False
+        self._rough.learn(pair.reference)
+        known = [passage for passage in pair.candidate if passage in self._rough.known]
+        unknown = sum(map(weight, pair.candidate)) - sum(map(weight, known))
+        length = float(np.linalg.norm(self._rough.sum(known)))
+        if unknown >= length:
+            return False
+        most = _Pair(pair.reference, known).angle(self._rough) + math.asin(unknown / length)
+        return most < self.widest_angle - BFLOAT16_ERROR
 
 
 class _Deferred:
@@ -159,7 +148,3 @@ class _Deferred:
 
     def __lt__(self, other: "float | _Deferred") -> bool:
         return float(self) < float(other)
-
-
-def _cosine(first: Floats, second: Floats) -> float:
-    return min(max(first @ second / math.sqrt((first @ first) * (second @ second)), -1.0), 1.0)
