@@ -4,6 +4,7 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+from functools import cache
 from itertools import product
 from string import ascii_lowercase
 
@@ -68,7 +69,7 @@ def attack(victim, examples, candidates=unseen_synonyms):
 
 
 @pytest.fixture(scope="module")
-def train(train_tiny, toy_splits):
+def train(train_tiny, toy_splits, random_roberta):
     """Trains on texts in which some opinion words are gibberish.
 
     On the plain toy texts a network learns one class's words and takes the other class for granted.
@@ -85,22 +86,25 @@ def train(train_tiny, toy_splits):
         return replace(example, text=apply_edits(example.text, edits))
 
     splits = replace(toy_splits, train=[garbled(example) for example in toy_splits.train * 2])
-    return lambda network, **options: load_classifier(
-        train_tiny(network, splits=splits, trainer={"max_epochs": 3}, **options)
-    )
+    roberta = {
+        "recipe": {"pretrained": str(random_roberta), "learning_rate": 0.003},
+        "decomposition": "additive",
+        "aggregation": "whole",
+    }
+
+    @cache  # pytest comes back to each network once for each detector
+    def trained(network, stm=False):
+        options = roberta if network == "roberta" else {}
+        return load_classifier(
+            train_tiny(network, stm=stm, splits=splits, trainer={"max_epochs": 3}, **options)
+        )
+
+    return trained
 
 
 @pytest.fixture(scope="module", params=NETWORKS)
 def victim(request, train):
-    if request.param != "roberta":
-        return train(request.param)
-    recipe = {"pretrained": str(request.getfixturevalue("random_roberta")), "learning_rate": 0.003}
-    return train("roberta", recipe=recipe, decomposition="additive", aggregation="whole")
-
-
-@pytest.fixture(scope="module")
-def ensemble(train):
-    return train("cnn", stm=True)
+    return train(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -111,14 +115,14 @@ def pairs(victim, toy_splits):
 
 
 @pytest.fixture(scope="module")
-def data(victim, toy_splits, ensemble):
+def data(victim, toy_splits, train):
     return FitData(
         corpus=[example.text for example in toy_splits.train[:80]],
         corpus_labels=[example.label for example in toy_splits.train[:80]],
         validation=[example.text for example in toy_splits.validation[:30]],
         attacked=attack(victim, toy_splits.validation)[:20],
         lexicons=["wordnet"],
-        ensemble=ensemble,
+        ensemble=train("cnn", stm=True),
         fpr=0.2,
     )
 
