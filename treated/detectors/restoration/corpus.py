@@ -7,21 +7,14 @@ from itertools import count
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from treated.detectors.restoration.pairs import Ints, pair_keys
 from treated.text import words
-
-Ints = NDArray[np.int64]
 
 BOUNDARY = 0  # stands before and after every text
 UNSEEN = 1  # any word outside the vocabulary
 RESERVED = ("<boundary>", "<unseen>")  # no token can be spelt like these
 MAX_TOKENS = 8_000_000  # bounds the time and memory of a fit
-
-
-def pair_keys(first: Ints, second: Ints) -> Ints:
-    """One number for each pair of word numbers, which sorts by the first."""
-    return first.astype(np.int64) << 32 | second
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treated.detectors.restoration.corpus import Ints
 from treated.detectors.restoration.originals import Originals
+from treated.detectors.restoration.pairs import Ints
 from treated.detectors.restoration.survey import Survey
 from treated.detectors.restoration.victim import class_scores, lead
 from treated.models.classifier import Classifier, Floats, Prediction, margins

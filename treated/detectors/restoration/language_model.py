@@ -1,12 +1,14 @@
 """An interpolated Kneser-Ney bigram model, which falls back on a general word list."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treated.detectors.restoration.corpus import UNSEEN, Ints, pair_keys
+from treated.detectors.restoration.corpus import UNSEEN
+from treated.detectors.restoration.pairs import Ints, PairIndex, pair_keys, split_keys
 from treated.models.classifier import Floats
 
 Singles = NDArray[np.float32]
@@ -14,12 +16,6 @@ Singles = NDArray[np.float32]
 DISCOUNT = 0.8
 PRIOR_TOKENS = 30_000  # the word list counts as a corpus of this size
 UNLISTED_RANK = 300_000  # where a word that is in no list is taken to rank
-
-
-def find(keys: Ints, wanted: Ints) -> tuple[Ints, NDArray[np.bool_]]:
-    """Where each wanted key is in the sorted `keys`, and whether it is there at all."""
-    places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    return places, keys[places] == wanted
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class LanguageModel:
         listed = 1 / (np.log(UNLISTED_RANK) * (ranks + 3))  # Zipf's law
         # A pair that is never asked for keeps the table from being empty.
         keys, counts = np.unique(np.append(pairs, UNSEEN << 32 | size), return_counts=True)
-        first, second = keys >> 32, keys & 0xFFFFFFFF
+        first, second = split_keys(keys)
         totals = np.bincount(first, counts, size)
         totals[UNSEEN] = 0
         followers = np.bincount(first, minlength=size)
@@ -61,7 +57,11 @@ class LanguageModel:
             seen=((counts - DISCOUNT) / divisors[first]).astype(np.float32),
         )
 
+    @cached_property
+    def _index(self) -> PairIndex:
+        return PairIndex(self.keys)
+
     def log_next(self, first: Ints, second: Ints) -> Singles:
         """log P(second | first)."""
-        places, found = find(self.keys, pair_keys(first, second))
+        places, found = self._index.find(pair_keys(first, second))
         return np.log(self.seen[places] * found + self.fallback[first] * self.continuation[second])

@@ -2,13 +2,15 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from treated.detectors.restoration.corpus import Corpus, Ints, pair_keys
-from treated.detectors.restoration.language_model import Singles, find
+from treated.detectors.restoration.corpus import Corpus
+from treated.detectors.restoration.language_model import Singles
 from treated.detectors.restoration.originals import Reading
+from treated.detectors.restoration.pairs import Ints, PairIndex, pair_keys
 from treated.models.classifier import Floats
 
 if TYPE_CHECKING:
@@ -73,8 +75,12 @@ class Opinion:
         pairs = self._of_pairs(pair_keys(left, words)) + self._of_pairs(pair_keys(words, right))
         return self.word_weights[words] + pairs
 
+    @cached_property
+    def _index(self) -> PairIndex:
+        return PairIndex(self.keys)
+
     def _of_pairs(self, keys: Ints) -> Singles:
-        places, found = find(self.keys, keys)
+        places, found = self._index.find(keys)
         return self.pair_weights[places] * found[:, None]
 
 

@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treated.data import lexicons
-from treated.detectors.restoration.corpus import BOUNDARY, UNSEEN, Corpus, Ints
+from treated.detectors.restoration.corpus import BOUNDARY, UNSEEN, Corpus
 from treated.detectors.restoration.language_model import UNLISTED_RANK, LanguageModel, Singles
+from treated.detectors.restoration.pairs import Ints
 from treated.detectors.restoration.spelling import LONGEST_WORD, Spelling
 from treated.detectors.restoration.swaps import LEXICONS, Replacements, SwapTable, replacements
 from treated.text import Edit, tokens
 
 SOURCES = (*LEXICONS, "typo")
 TYPO_CHANCE = 0.05
-COMMON_WORDS = 12_000  # only this many of the likeliest words are taken for originals
+COMMON_WORDS = 8_000  # only this many of the likeliest words are taken for originals
 RARE = -9.0  # a word whose log probability is below this may be a typo
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treated.data import lexicons
-from treated.detectors.restoration.corpus import UNSEEN, Corpus, Ints
+from treated.detectors.restoration.corpus import UNSEEN, Corpus
 from treated.detectors.restoration.language_model import Singles
 from treated.detectors.restoration.opinion import Opinion
 from treated.detectors.restoration.originals import Originals, Reading
+from treated.detectors.restoration.pairs import Ints
 from treated.detectors.restoration.victim import lead
 from treated.models.classifier import Floats
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treated.data import lexicons
-from treated.detectors.restoration.corpus import Ints
 from treated.detectors.restoration.language_model import Singles
+from treated.detectors.restoration.pairs import Ints, pair_keys, split_keys
 
 LEXICONS = ("wordnet", "counterfitted", "glove")
 GLOVE_NEIGHBOURS = 30
@@ -65,10 +65,10 @@ class SwapTable:
         ]
         columns = np.array(entries).reshape(-1, 4).T
         word, original, lexicon = columns[:3].astype(np.int64)
-        keys, rows = np.unique(word << 32 | original, return_inverse=True)
+        keys, rows = np.unique(pair_keys(word, original), return_inverse=True)
         chances = np.zeros((len(keys), len(LEXICONS)))
         chances[rows, lexicon] = columns[3]
-        word, original = keys >> 32, keys & 0xFFFFFFFF
+        word, original = split_keys(keys)
 
         odds = np.log(chances.sum(1)) + log_unigram[original] - log_unigram[word]
         order = np.lexsort((-odds, word))
