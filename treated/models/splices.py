@@ -2,14 +2,13 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from itertools import accumulate, chain
 from typing import NamedTuple
-
-import numpy as np
 
 from treated.models.vocabulary import Vocabulary
 from treated.text import Edit
 
-_CHUNK = re.compile(r"\S+")
+_SPACE = re.compile(r"(\s+)")
 
 
 class Splice(NamedTuple):
@@ -26,23 +25,26 @@ class SplitText:
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
         self.text = text
         self._look_up = vocabulary.ids
-        self._starts: list[int] = []
-        self._ends: list[int] = []
-        self._first_ids = [0]
-        ids: list[int] = []
-        for chunk in _CHUNK.finditer(text):
-            start, end = chunk.span()
-            self._starts.append(start)
-            self._ends.append(end)
-            ids += vocabulary.ids(chunk[0])
-            self._first_ids.append(len(ids))
-        self.ids = np.array(ids, dtype=np.int64)
+        self._max_length = vocabulary.max_length
+        # Chunks and gaps alternate. Only the first and last chunks can be empty.
+        parts = _SPACE.split(text)
+        bounds = list(accumulate(map(len, parts), initial=0))
+        self._starts, self._ends = bounds[::2], bounds[1::2]
+        self._chunk_ids = list(map(vocabulary.ids, parts[::2]))
+        self._first_ids = list(accumulate(map(len, self._chunk_ids), initial=0))
+        self.ids = list(chain.from_iterable(self._chunk_ids))
+        read = min(len(self.ids), self._max_length)
+        self._unchanged = Splice(read, read, ())
 
     def splice(self, edit: Edit) -> Splice:
+        """All edits that the network cannot see give one and the same splice."""
         start, end, replacement = edit
         # Chunks that only touch the edit count too: it may join them to its own characters.
         first, stop = bisect_left(self._ends, start), bisect_right(self._starts, end)
         if first < stop:
             before = self.text[self._starts[first] : start]
             replacement = before + replacement + self.text[end : self._ends[stop - 1]]
-        return Splice(self._first_ids[first], self._first_ids[stop], self._look_up(replacement))
+        place, new = self._first_ids[first], self._look_up(replacement)
+        if place >= self._max_length or (stop == first + 1 and new == self._chunk_ids[first]):
+            return self._unchanged
+        return Splice(place, self._first_ids[stop], new)

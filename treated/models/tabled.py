@@ -9,7 +9,7 @@ from torch import Tensor
 from treated.data.examples import Label
 from treated.models.classifier import Prediction
 from treated.models.lstm import WordLSTM
-from treated.models.splices import SplitText
+from treated.models.splices import Splice, SplitText
 from treated.models.tabled_cnn import EditedCNN, TabledCNN
 from treated.models.tabled_lstm import EditedLSTM, TabledLSTM
 from treated.models.trained import TrainedClassifier
@@ -50,9 +50,12 @@ class TabledClassifier(TrainedClassifier):
         if not len(edits):
             return self.predict([])
         split, around = (self._kept if len(text) <= _LONGEST_KEPT else self._prepare)(text)
-        splices = [split.splice(edit) for edit in edits]
+        rows: dict[Splice, int] = {}  # many edits give the same ids: most typos are just unknown
+        chosen = [rows.setdefault(split.splice(edit), len(rows)) for edit in edits]
+        splices = list(rows)
         logits = [
             self._logits(around.pool(splices[start : start + _EDITS_AT_ONCE]))
             for start in range(0, len(splices), _EDITS_AT_ONCE)
         ]
-        return self._prediction(torch.cat(logits))
+        victim, references = self._prediction(torch.cat(logits))
+        return Prediction(victim[chosen], None if references is None else references[chosen])

@@ -26,35 +26,47 @@ class TabledLSTM:
         projected = views.contiguous() @ (from_input.T * halves)
         self.inputs = projected.add_((input_bias + state_bias) * halves).numpy()
         self.recurrent = (from_state.T * halves).contiguous()
+        self._halves, self._offsets = halves.numpy(), (1 - halves).numpy()
 
-    def step(self, ids: NDArray[np.int64], states: NDArray[np.float32]) -> None:
+    def step(self, ids: NDArray[np.int64] | list[int], states: NDArray[np.float32]) -> None:
         """Advance, in place, the hidden states, cells and maxima: [3, texts, views, units]."""
         hidden, cells, peaks = states
         gates = (torch.from_numpy(hidden) @ self.recurrent).numpy()
         gates += self.inputs[ids]
         np.tanh(gates, out=gates)
         enter, keep, content, show = gates.reshape(*hidden.shape[:2], 4, -1).transpose(2, 0, 1, 3)
-        cells[:] = ((keep + 1) * cells + (enter + 1) * content) * 0.5
-        np.multiply(np.tanh(cells), (show + 1) * 0.5, out=hidden)
+        gates *= self._halves
+        gates += self._offsets
+        cells *= keep
+        cells += enter * content
+        np.tanh(cells, out=hidden)
+        hidden *= show
         np.maximum(peaks, hidden, out=peaks)
 
-    def around(self, ids: NDArray[np.int64]) -> "EditedLSTM":
+    def around(self, ids: list[int]) -> "EditedLSTM":
         return EditedLSTM(self, ids)
 
 
 class EditedLSTM:
     """One text's state before every token; an edit reads only from its own position on."""
 
-    def __init__(self, tables: TabledLSTM, ids: NDArray[np.int64]) -> None:
+    def __init__(self, tables: TabledLSTM, ids: list[int]) -> None:
         self._tables = tables
-        self._ids = ids.tolist()
-        read = ids[: tables.max_length]
-        views = tables.inputs.shape[1]
-        self._states = np.zeros((3, len(read) + 1, views, tables.units), dtype=np.float32)
-        self._states[2] = -np.inf
-        for place in range(len(read)):
-            self._states[:, place + 1] = self._states[:, place]
-            tables.step(read[place : place + 1], self._states[:, place + 1 : place + 2])
+        self._ids = ids
+        start = np.zeros((3, 1, tables.inputs.shape[1], tables.units), dtype=np.float32)
+        start[2] = -np.inf
+        self._states = start
+
+    def _states_before(self, places: list[int]) -> NDArray[np.float32]:
+        """The text itself is read only as far as an edit has needed."""
+        states = self._states
+        if (known := states.shape[1]) <= max(places):
+            states = states.take(np.arange(max(places) + 1), axis=1, mode="clip")
+            for place in range(known, states.shape[1]):
+                states[:, place] = states[:, place - 1]
+                self._tables.step(self._ids[place - 1 : place], states[:, place : place + 1])
+            self._states = states  # whole, so another thread never sees it half filled
+        return states.take(places, axis=1)
 
     def _rest(self, splice: Splice) -> list[int]:
         room = max(self._tables.max_length - splice.start, 0)
@@ -69,8 +81,7 @@ class EditedLSTM:
         ids = np.zeros((len(order), lengths[0]), dtype=np.int64)
         for row, index in zip(ids, order, strict=True):
             row[: len(rests[index])] = rests[index]
-        starts = [min(splices[index].start, self._tables.max_length) for index in order]
-        states = self._states.take(starts, axis=1)
+        states = self._states_before([splices[index].start for index in order])
         for place in range(lengths[0]):
             reading = np.count_nonzero(lengths > place)
             self._tables.step(ids[:reading, place], states[:, :reading])

@@ -82,7 +82,11 @@ class NextWordModel:
         return scores
 
     def _pieces(self, word: str) -> list[int]:
-        return self.tokenizer.encode(f" {word}")[:_MOST_PIECES] if word else [self.tokenizer.bos_token_id]
+        return (
+            self.tokenizer.encode(f" {word}")[:_MOST_PIECES]
+            if word
+            else [self.tokenizer.bos_token_id]
+        )
 
     def _states_after(self, words: list[str]) -> list[np.ndarray]:
         states = self._read([self._pieces(word) for word in words])

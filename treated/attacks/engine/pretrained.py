@@ -14,7 +14,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @cache
-def open_model(kind: Any, name: str, device: str, dtype: torch.dtype = torch.float32) -> tuple[Any, Any]:
+def open_model(
+    kind: Any, name: str, device: str, dtype: torch.dtype = torch.float32
+) -> tuple[Any, Any]:
     """The model, as the Transformers class `kind`, and its tokenizer."""
     folder = str(model_folder(name))
     model = from_pretrained(kind, folder).to(device, dtype).eval().requires_grad_(False)
