@@ -84,6 +84,10 @@ def _check_names(config: Config) -> None:
 
 
 def _check_network(config: Config) -> None:
+    if config.trainer.keys() - {"max_epochs"}:
+        from treated.training.options import check_options  # Lightning is slow to import
+
+        check_options(config.trainer)
     model, width = config.model, config.model.embedding_dim
     if model.network == "roberta":
         from treated.models.hub import open_config

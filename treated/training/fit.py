@@ -90,6 +90,8 @@ def _train(job: TrainingJob, trainer: Trainer, assembly: Assembly) -> None:
 def _trainer(job: TrainingJob, *, rank: int, on_point: Callable[[Point], None] | None) -> Trainer:
     _quieten_lightning()
     defaults = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+    steps = len(job.splits.train) // job.recipe.batch_size
+    defaults["log_every_n_steps"] = min(max(steps // 4, 1), 50)  # a short run has a curve too
     options = defaults | job.trainer_options
     options["strategy"] = _strategy(str(options.get("strategy", "auto")))
     monitor = "validation/reference_accuracy" if job.stm else "validation/accuracy"

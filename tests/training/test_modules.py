@@ -1,0 +1,140 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from treated.data.examples import Example
+from treated.errors import UserError
+from treated.models.loading import load_classifier
+from treated.models.network import Architecture
+from treated.training.assembly import assemble
+from treated.training.curves import read_history
+from treated.training.data_module import shuffled_batches
+from treated.training.modules import joint_loss
+from treated.training.recipe import Recipe
+
+SMALL = Architecture("cnn", embedding_dim=12, filters=8, hidden_dim=8)
+
+
+def accuracy(classifier, examples):
+    predicted = classifier([example.text for example in examples]).argmax(1)
+    return np.mean(predicted == [example.label for example in examples])
+
+
+def validations(folder):
+    return [point for point in read_history(folder) if "validation/accuracy" in point]
+
+
+@pytest.mark.parametrize("name", ["tiny_cnn", "tiny_lstm", "tiny_roberta", "tiny_stm"])
+def test_the_victim_and_every_reference_learn(name, request, toy_splits):
+    classifier = request.getfixturevalue(name)
+    assert accuracy(classifier, toy_splits.test) >= 0.9
+    references = classifier.predict([example.text for example in toy_splits.test]).references
+    truth = np.array([example.label for example in toy_splits.test])
+    assert references.shape == (60, 3, 2)
+    assert (references.argmax(2) == truth[:, None]).mean(0).min() >= 0.8
+
+
+@pytest.mark.parametrize("network", ["lstm", "roberta"])
+def test_stm_trains_for_the_other_networks(network, train_tiny, random_roberta, toy_splits):
+    recipe = {"pretrained": str(random_roberta), "learning_rate": 0.003, "batch_size": 16}
+    folder = train_tiny(
+        network, stm=True, references=2, recipe=recipe if network == "roberta" else {}
+    )
+    assert accuracy(load_classifier(folder), toy_splits.test) >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("decomposition", "aggregation"), [("mask", "whole"), ("additive", "logits")]
+)
+def test_three_classes(decomposition, aggregation, train_tiny, toy_splits):
+    def with_a_third(examples):
+        return [
+            Example(e.id, e.text.replace("was", "seemed"), 2) if index % 3 == 0 else e
+            for index, e in enumerate(examples)
+        ]
+
+    splits = replace(
+        toy_splits,
+        labels=("no", "yes", "unsure"),
+        train=with_a_third(toy_splits.train),
+        validation=with_a_third(toy_splits.validation),
+    )
+    folder = train_tiny("cnn", splits=splits, decomposition=decomposition, aggregation=aggregation)
+    classifier = load_classifier(folder)
+    assert classifier.labels == splits.labels
+    assert accuracy(classifier, with_a_third(toy_splits.test)) >= 0.9
+
+
+def test_the_loss_is_the_mean_cross_entropy_of_the_views():
+    logits = torch.tensor([[[0.5, 0.5], [0.25, 0.75]]]).log()
+    assert joint_loss(logits, torch.tensor([0])) == pytest.approx(np.log(2 * 4) / 2)
+
+
+def test_each_stm_member_gets_the_gradient_it_would_have_alone(toy_splits):
+    module, data, _ = assemble(toy_splits, SMALL, Recipe(), stm=True)
+    batches = [data.train_examples[[row, row + 1]] for row in (0, 2, 4)]
+    module.loss(batches).backward()
+    first, second, _ = module.network.members
+    assert not torch.equal(first.hidden.weight, second.hidden.weight)
+    assert len(set(data.seeds)) == 3
+    ids, lengths, labels = batches[1]
+    (alone,) = torch.autograd.grad(joint_loss(second(ids, lengths), labels), second.hidden.weight)
+    torch.testing.assert_close(second.hidden.weight.grad, alone)
+
+
+def test_an_epoch_holds_every_row_once_in_an_order_of_its_own():
+    lengths = np.random.default_rng(0).integers(1, 50, 101)
+    first, again, second = (shuffled_batches(lengths, 8, (0, epoch)) for epoch in (0, 0, 1))
+    assert sorted(row for batch in first for row in batch) == list(range(101))
+    assert first == again != second
+
+
+def test_early_stopping_keeps_the_best_epoch(train_tiny, toy_splits):
+    # Labels reversed for validation: the more it learns, the worse it scores.
+    reversed_labels = [replace(e, label=1 - e.label) for e in toy_splits.validation]
+    folder = train_tiny(
+        "cnn",
+        splits=replace(toy_splits, validation=reversed_labels),
+        recipe={"patience": 2, "learning_rate": 0.002},
+        trainer={"max_epochs": 30},
+    )
+    scores = [point["validation/accuracy"] for point in validations(folder)]
+    assert len(scores) == np.argmax(scores) + 3
+    assert accuracy(load_classifier(folder), reversed_labels) == pytest.approx(max(scores))
+    assert max(scores) > scores[-1]
+
+
+def test_word_vectors_start_from_glove_and_can_stay_there(shared_data, toy_splits):
+    recipe = Recipe(vectors="glove", freeze_vectors=True)
+    module, _, vocabulary = assemble(toy_splits, Architecture("cnn"), recipe, stm=False)
+    table = module.network.embedding.table.weight
+    np.testing.assert_allclose(table[vocabulary.ids("the")[0], :2], [0.27204, -0.06203], atol=1e-3)
+    assert not table.requires_grad
+
+
+def test_roberta_starts_as_the_pretrained_model(random_roberta, toy_splits):
+    from transformers import RobertaModel
+
+    architecture = Architecture("roberta", decomposition="additive", aggregation="whole")
+    module, data, _ = assemble(
+        toy_splits, architecture, Recipe(pretrained=str(random_roberta)), stm=False
+    )
+    network, (ids, _, _) = module.network.eval(), data.train_examples[[0]]
+    whole = network.embedding.views(network.embedding.table(ids))[:, -1]
+    expected = RobertaModel.from_pretrained(random_roberta)(ids).last_hidden_state[:, 0]
+    torch.testing.assert_close(network.pool(whole, torch.ones_like(ids).bool()), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_epoch": 1}, "Did you mean 'trainer.max_epochs'"),
+        ({"logger": False}, "set by TREATED"),
+        ({"precision": "7"}, "Lightning refuses"),
+    ],
+)
+def test_bad_trainer_options_are_refused(options, message, train_tiny):
+    with pytest.raises(UserError, match=message):
+        train_tiny("cnn", trainer=options)
