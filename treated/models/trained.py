@@ -49,6 +49,9 @@ class TrainedClassifier(WhiteBox):
         victim.reference_count = 0
         return victim
 
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        return self.without_references().predict(texts).probabilities
+
     def predict(self, texts: Sequence[str]) -> Prediction:
         if not len(texts):
             return self._prediction(torch.empty(0, self.reference_count + 1, len(self.labels)))

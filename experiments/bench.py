@@ -1,0 +1,69 @@
+"""Every speed benchmark, on the shipped configs' victims. Run it on an otherwise idle machine.
+
+The measurements replace those in experiments/results/speed.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from experiments.documents import update_documents
+from experiments.tables.speed import KEPT
+from treated.benchmark.config import load_config
+from treated.benchmark.experiment import Experiment
+from treated.benchmark.guard_stages import guard_stage, open_guard
+from treated.benchmark.model_stages import victim_stage
+
+_WORK = Path("runs") / "bench"
+_COMPARED_TEXTS = {"imdb": 12, "sst2": 120}
+
+
+def _prepared(config: str) -> tuple[Path, Path]:
+    """The folders of the config's victim and default guard."""
+    experiment = Experiment(load_config(config, ["device=cpu"]))
+    guard = _WORK / config
+    open_guard(experiment, guard_stage(experiment, experiment.config.detect.guard)).save(guard)
+    return victim_stage(experiment).path, guard
+
+
+def _run(module: str, *arguments: object) -> None:
+    command = [sys.executable, "-m", f"experiments.{module}", *map(str, arguments)]
+    # As the `treated` command does; both sides of every ratio get it.
+    subprocess.run(command, check=True, env={"THP_MEM_ALLOC_ENABLE": "1"} | dict(os.environ))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--resume", action="store_true", help="keep the measurements made so far")
+    if not parser.parse_args().resume:
+        shutil.rmtree(KEPT, ignore_errors=True)
+    KEPT.mkdir(parents=True, exist_ok=True)
+    (imdb, imdb_guard), (sst2, sst2_guard) = _prepared("imdb-cnn"), _prepared("sst2-lstm")
+
+    def attacks(data: str, victim: Path, *arguments: object) -> None:
+        _run(
+            "bench_attacks",
+            "--data",
+            data,
+            "--victim",
+            victim,
+            "--out",
+            KEPT / "attacks.json",
+            *arguments,
+        )
+
+    for data, victim in (("imdb", imdb), ("sst2", sst2)):
+        attacks(data, victim, "--texts", _COMPARED_TEXTS[data])
+    attacks("imdb", imdb, "--mode", "workers", "--texts", 1000)
+    attacks("imdb", imdb, "--mode", "volume", "--texts", 1000)
+    for name, guard in (("models", imdb_guard), ("detect", sst2_guard)):
+        if not (KEPT / f"{name}.json").exists():
+            _run(f"bench_{name}", "--guard", guard, "--out", KEPT / f"{name}.json")
+    update_documents()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""What the references cost, against a plain WordCNN in stock layers; and the guard's speed."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from treated import Guard
+from treated.benchmark.provenance import hardware
+from treated.data.datasets import load_splits
+from treated.data.examples import Splits
+from treated.detectors.vote import Treated
+from treated.models import batches
+from treated.models.loading import as_classifier
+from treated.models.network import Architecture
+from treated.training.assembly import Assembly, assemble
+from treated.training.data_module import shuffled_batches
+from treated.training.modules import joint_loss
+from treated.training.recipe import Recipe
+
+_DROPOUT = 0.2
+
+
+class PlainWordCNN(nn.Module):
+    def __init__(self, vocabulary_size: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary_size, 300, padding_idx=0)
+        self.convolution = nn.Conv1d(300, 128, 3, padding=1)
+        self.head = nn.Sequential(
+            nn.Dropout(_DROPOUT),
+            nn.Linear(128, 100),
+            nn.ReLU(),
+            nn.Dropout(_DROPOUT),
+            nn.Linear(100, 2),
+        )
+
+    def forward(self, ids: Tensor, _lengths: Tensor) -> Tensor:
+        peaks = self.convolution(self.embedding(ids).transpose(1, 2)).max(2).values
+        return self.head(peaks.relu())[:, None]
+
+
+def _timed(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def epoch_seconds(assembly: Assembly, plain: PlainWordCNN) -> dict[str, float]:
+    """Both sides take the same batches and optimiser, in turns, so that noise hits them alike."""
+    networks = {"plain": plain, "references": assembly.module.network}
+    optimizers = {
+        name: torch.optim.AdamW(net.parameters(), fused=True) for name, net in networks.items()
+    }
+    examples, seconds = assembly.data.train_examples, dict.fromkeys(networks, 0.0)
+
+    def step(name: str, rows: list[int]) -> None:
+        ids, lengths, labels = examples[rows]
+        optimizers[name].zero_grad()
+        joint_loss(networks[name](ids, lengths), labels).backward()
+        optimizers[name].step()
+
+    for rows in shuffled_batches(examples.lengths, 64, [0]):
+        for name in networks:
+            seconds[name] += _timed(step, name, rows)
+    return seconds
+
+
+def inference_seconds(assembly: Assembly, plain: PlainWordCNN, splits: Splits) -> dict[str, float]:
+    """From texts to answers: the plain model's probabilities, and the guard's whole verdicts."""
+    encoder = assembly.encoder
+    classifier = as_classifier(assembly.module.network, encoder, splits.labels)
+    guard = Guard(Treated(classifier), 0.0, None)
+    plain.eval()
+
+    @torch.inference_mode()
+    def classify(texts: list[str]) -> None:
+        sequences = encoder.encode(texts)
+        for batch in batches.by_length(sequences, batches.token_budget("cpu")):
+            plain(*batches.pad([sequences[index] for index in batch], 0)).softmax(-1)
+
+    seconds = {"plain": 0.0, "references": 0.0}
+    for start in range(0, len(splits.test), 250):
+        texts = [example.text for example in splits.test[start : start + 250]]
+        encoder.encode(texts)  # neither side pays for filling the cache of words
+        seconds["plain"] += _timed(classify, texts)
+        seconds["references"] += _timed(guard, texts)
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--guard", type=Path, required=True, help="an IMDb/CNN guard bundle")
+    parser.add_argument("--out", type=Path, required=True)
+    arguments = parser.parse_args()
+
+    splits = load_splits(name="imdb", test_size=3000, seed=0)
+    architecture = Architecture("cnn", references=3, dropout=_DROPOUT)
+    assembly = assemble(splits, architecture, Recipe(vocabulary_size=20_000), stm=False)
+    plain = PlainWordCNN(len(assembly.encoder))
+    guard, texts = Guard.load(arguments.guard), [example.text for example in splits.test]
+    result = {
+        "hardware": hardware(),
+        "training_texts": len(splits.train),
+        "test_texts": len(texts),
+        "epoch_seconds": epoch_seconds(assembly, plain),
+        "inference_seconds": inference_seconds(assembly, plain, splits),
+        "guarded_per_second": len(texts) / _timed(guard, texts),
+    }
+    arguments.out.write_text(json.dumps(result, indent=1) + "\n")
+    print(json.dumps(result, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Write the kept results into the docs, between each pair of `<!-- NAME -->` marks."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from experiments.jobs import RESULTS, ROOT
+from experiments.tables import cells, paper, robustness, speed, study
+from treated.report.figures import agreement_figure
+
+_MARKED = re.compile(r"(<!-- ([\w /-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def _machines(*groups: str) -> str:
+    kept = sorted(
+        path.parent for group in groups for path in (RESULTS / group).rglob("results.csv")
+    )
+    return cells.machines(folder.relative_to(RESULTS).as_posix() for folder in kept)
+
+
+# A mark is a name, then the function's arguments.
+_TABLES: dict[str, Callable[..., str]] = {
+    "table-3": partial(paper.detection, ("imdb-cnn", "sst2-lstm"), ("pwws", "genetic")),
+    "table-4": lambda config: paper.detection(
+        (config,), ("pwws", "genetic", "deepwordbug", "textbugger")
+    ),
+    "table-5": paper.accuracies,
+    "table-6": partial(paper.detection, ("imdb-cnn",), ("textfooler", "deepwordbug", "textbugger")),
+    "table-7": paper.agreements,
+    "seeds": paper.seeds,
+    "study": study.runs,
+    "metric": robustness.metric,
+    "low-fpr": robustness.low_fpr,
+    "unseen": robustness.unseen,
+    "clean": robustness.clean,
+    "against-the-paper": robustness.against_the_paper,
+    "adaptive": robustness.adaptive,
+    "repair": robustness.repair,
+    "headline": robustness.headline,
+    "attack-speed": speed.attacks,
+    "other-speed": speed.others,
+    "machines": _machines,
+}
+
+
+def documents() -> list[Path]:
+    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def filled(document: str) -> str:
+    def fill(mark: re.Match[str]) -> str:
+        name, *arguments = mark[2].split()
+        return f"{mark[1]}{_TABLES[name](*arguments)}\n{mark[3]}"
+
+    return _MARKED.sub(fill, document)
+
+
+def update_documents() -> None:
+    for path in documents():
+        before = path.read_text(encoding="utf-8")
+        if (after := filled(before)) != before:
+            path.write_text(after, encoding="utf-8")
+    folder = ROOT / "docs" / "figures"
+    folder.mkdir(exist_ok=True)
+    agreement_figure(paper.agreement_points()).savefig(folder / "agreement.png", dpi=110)
+    study.plot().savefig(folder / "study.png", dpi=100)
+
+
+if __name__ == "__main__":
+    update_documents()

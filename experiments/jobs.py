@@ -1,0 +1,86 @@
+"""Run `treated eval` for a list of jobs, and keep each one's small result files."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "experiments" / "results"
+RUNS = Path("runs") / "experiments"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # its folder under experiments/results
+    config: str
+    overrides: str = ""
+    needs_gpu: bool = False
+
+
+def parse_arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="given to every job")
+    parser.add_argument("--only", action="append", metavar="GLOB", help="the jobs to run, by name")
+    parser.add_argument("--parallel", type=int, default=1, metavar="N", help="jobs at a time")
+    return parser.parse_args()
+
+
+def run_jobs(jobs: Sequence[Job], arguments: argparse.Namespace) -> bool:
+    """Whether all succeeded. Finished stages are cached, so a second call goes on from there."""
+    chosen = [job for job in jobs if any(fnmatch(job.name, glob) for glob in arguments.only or "*")]
+    if not shutil.which("nvidia-smi"):
+        for job in (job for job in chosen if job.needs_gpu):
+            print(f"{job.name}: not run, because it needs a GPU")
+        chosen = [job for job in chosen if not job.needs_gpu]
+    with ThreadPoolExecutor(arguments.parallel) as pool:
+        return all(list(pool.map(lambda job: _run(job, arguments), chosen)))
+
+
+def _run(job: Job, arguments: argparse.Namespace) -> bool:
+    out, started = RUNS / job.name, time.monotonic()
+    out.mkdir(parents=True, exist_ok=True)
+    settings = [*job.overrides.split(), *arguments.overrides, f"out={out}"]
+    command = [sys.executable, "-m", "treated", "eval", job.config, *settings]
+    if arguments.parallel == 1:
+        status = subprocess.call(command)
+    else:
+        with open(out / "log.txt", "w") as log:
+            one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | dict(os.environ)
+            status = subprocess.call(command, stdout=log, stderr=log, env=one_thread)
+    outcome = f"FAILED, see {out}" if status else "done"
+    print(f"{job.name}: {outcome} ({time.monotonic() - started:.0f} s)", flush=True)
+    if not status:
+        _keep(out, RESULTS / job.name)
+    return not status
+
+
+def _keep(out: Path, kept: Path) -> None:
+    kept.mkdir(parents=True, exist_ok=True)
+    for name in ("results.csv", "config.yaml"):
+        shutil.copyfile(out / name, kept / name)
+    run = json.loads((out / "run.json").read_text())
+    record = run["provenance"] | {"warnings": run["warnings"]}
+    (kept / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")
+
+
+def result_rows(name: str) -> list[dict[str, Any]]:
+    """A job's kept rows; none if it has not been measured."""
+    from treated.report.results import parse_results, rows_of
+
+    path = RESULTS / name / "results.csv"
+    return list(rows_of(parse_results(path.read_bytes()))) if path.exists() else []
+
+
+def provenance(name: str) -> dict[str, Any]:
+    path = RESULTS / name / "provenance.json"
+    return json.loads(path.read_text()) if path.exists() else {}

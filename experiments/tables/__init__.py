@@ -1,0 +1,1 @@
+"""The docs' tables, as Markdown, from the kept results."""

@@ -1,0 +1,69 @@
+"""Look up kept results, and format them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from experiments.jobs import provenance, result_rows
+
+Row = dict[str, Any]
+NOT_MEASURED = "not measured"
+TITLES = {
+    "imdb-cnn": "IMDb/CNN",
+    "sst2-lstm": "SST-2/LSTM",
+    "imdb-roberta": "IMDb/RoBERTa",
+    "sst2-roberta": "SST-2/DistilRoBERTa",
+    "pwws": "PWWS",
+    "genetic": "Genetic",
+    "textfooler": "TextFooler",
+    "deepwordbug": "DeepWordBug",
+    "textbugger": "TextBugger",
+    "bae": "BAE",
+}
+
+
+def find(job: str, detector: str, **wanted: str) -> Row:
+    """The job's row for a detector; empty if it was not measured."""
+    wanted["detector"] = detector
+    return next((row for row in result_rows(job) if wanted.items() <= row.items()), {})
+
+
+def percent(row: Row, name: str) -> str:
+    if not row:
+        return NOT_MEASURED
+    return "–" if row[name] is None else f"{100 * row[name]:.1f}"
+
+
+def interval(row: Row, name: str) -> str:
+    if not row or row[f"{name}_low"] is None:
+        return percent(row, name)
+    return f"{percent(row, name)} [{percent(row, name + '_low')}, {percent(row, name + '_high')}]"
+
+
+def attack_name(recipe: str, row: Row) -> str:
+    """A star marks a variant: an attack with a stand-in or a mended part."""
+    return TITLES[recipe] + ("\\*" if row.get("stand_ins") else "")
+
+
+def counts(row: Row) -> str:
+    return f"{row['successes']:,} of {row['sampled']:,}" if row else NOT_MEASURED
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def machine(hardware: dict[str, Any]) -> str:
+    return ", ".join([f"{hardware['cores']} cores of {hardware['processor']}", *hardware["gpus"]])
+
+
+def machines(jobs: Iterable[str]) -> str:
+    """Where each group of jobs ran."""
+    groups: dict[str, dict[str, None]] = {}
+    for job in jobs:
+        if record := provenance(job):
+            where = f"{machine(record['hardware'])}; torch {record['versions']['torch']}"
+            groups.setdefault(where, {})["`" + "/".join(job.split("/")[:2]) + "`"] = None
+    return table(
+        ["Hardware", "Jobs"], [[where, ", ".join(names)] for where, names in groups.items()]
+    )
