@@ -28,9 +28,11 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 def checkpoint_callbacks(folder: Path, monitor: str, patience: int | None) -> list[Callback]:
-    last = ModelCheckpoint(folder, Path(LAST).stem, enable_version_counter=False)
+    last = ModelCheckpoint(
+        folder, Path(LAST).stem, save_on_train_epoch_end=True, enable_version_counter=False
+    )
     if patience is None:
-        return [last]
+        return [_SameDropoutOnResume(), last]
     best = ModelCheckpoint(
         folder,
         Path(BEST).stem,
@@ -39,7 +41,8 @@ def checkpoint_callbacks(folder: Path, monitor: str, patience: int | None) -> li
         save_weights_only=True,
         enable_version_counter=False,
     )
-    return [_ResumableEarlyStopping(monitor, patience=patience, mode="max"), best, last]
+    stopping = _ResumableEarlyStopping(monitor, patience=patience, mode="max")
+    return [_SameDropoutOnResume(), stopping, best, last]
 
 
 def discard_damaged_checkpoints(folder: Path) -> None:
@@ -56,6 +59,19 @@ def _whole(path: Path) -> bool:
             return archive.testzip() is None
     except zipfile.BadZipFile:
         return False
+
+
+class _SameDropoutOnResume(Callback):
+    """Opening a loader draws a random number. Lightning opens them after each epoch is seeded,
+    except in a process's first epoch, so a resumed run has those draws to make up."""
+
+    _first_batch = True
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if self._first_batch and trainer.current_epoch > 0:
+            for loader in trainer.train_dataloader or ():
+                iter(loader)
+        self._first_batch = False
 
 
 class _ResumableEarlyStopping(EarlyStopping):
