@@ -5,11 +5,13 @@ process runs the command, and the others only lend their devices to its training
 """
 
 import os
+import re
 from dataclasses import dataclass
 
 from treated.errors import UserError
 
 LOOPBACK = "127.0.0.1"
+_PORTS = range(20_000, 30_000)
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,23 @@ def detect_launch(nodes: int) -> Launch:
         return _from_master(int(environment["RANK"]), int(environment["WORLD_SIZE"]))
     # Unlike SLURM_NTASKS, this is set only for processes that srun really started.
     if (tasks := int(environment.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
-        from pytorch_lightning.plugins.environments import SLURMEnvironment
-
-        slurm = SLURMEnvironment(auto_requeue=False)
-        one_node = environment.get("SLURM_STEP_NUM_NODES") == "1"
-        address = LOOPBACK if one_node else slurm.main_address
-        return Launch(slurm.global_rank(), tasks, address, slurm.main_port)
+        return _from_srun(tasks)
     if "NODE_RANK" in environment:
         return _from_master(int(environment["NODE_RANK"]), nodes)
     return Launch()
+
+
+def _from_srun(tasks: int) -> Launch:
+    environment = os.environ
+    if environment.get("SLURM_STEP_NUM_NODES") == "1":
+        address = LOOPBACK
+    else:  # the first host of a list such as gpu[05-06,09],big1
+        hosts = re.sub(r"\[(\d+)[^]]*]", r"\1", environment["SLURM_STEP_NODELIST"])
+        address = environment.get("MASTER_ADDR") or hosts.partition(",")[0]
+    # Jobs and steps that share a node need different ports.
+    number = int(environment["SLURM_JOB_ID"]) * 7 + int(environment.get("SLURM_STEP_ID", 0))
+    port = int(environment.get("MASTER_PORT") or _PORTS[number % len(_PORTS)])
+    return Launch(int(environment["SLURM_PROCID"]), tasks, address, port)
 
 
 def _from_master(index: int, processes: int) -> Launch:
