@@ -93,7 +93,8 @@ class Tracker:
 
     def _finish(self, exit_code: int) -> None:
         if self._run is not None:
-            with self._only_warning():
+            # What stopped the command, such as a pre-emption, has often stopped W&B as well.
+            with suppress(Exception) if exit_code else self._only_warning():
                 self._run.finish(exit_code=exit_code)
 
     @contextmanager
