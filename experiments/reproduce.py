@@ -94,7 +94,7 @@ def _ag_news() -> Iterator[Job]:
         "repair/ag-news",
         "imdb-cnn",
         f"data.train={folder}/train_subset.jsonl.gz data.test={folder}/test.jsonl.gz "
-        "data.text_column=text attack.examples=500 detect.methods=treated,confidence,channel,combined",
+        "data.text_column=text attack.examples=500 detect.methods=treated,confidence,combined",
     )
 
 
