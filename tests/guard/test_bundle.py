@@ -131,6 +131,12 @@ def test_a_wrong_path_is_explained(folder):
         Guard.load(folder.parent)
 
 
+@pytest.mark.parametrize("device", ["gpu", "cuda:99"])
+def test_a_missing_device_is_not_blamed_on_the_bundle(device):
+    with pytest.raises(UserError, match=f"Cannot use the device '{device}'"):
+        Guard.load(FIXTURE, device=device)
+
+
 def test_saving_replaces_an_earlier_bundle_whole(folder):
     function_guard(0.25).save(folder)
     assert Guard.load(folder, sentiment).threshold == 0.25

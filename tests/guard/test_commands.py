@@ -135,6 +135,7 @@ def test_a_hugging_face_model_gets_a_self_contained_guard(
         (["--detector", "combine"], "Did you mean 'combined'"),
         (["--corpus", "missing.csv"], "missing.csv"),
         (["--out", "."], "not part of a guard"),
+        (["--device", "gpu"], "Cannot use the device"),
     ],
 )
 def test_calibrate_refuses_bad_settings_before_it_opens_the_model(

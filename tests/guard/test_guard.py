@@ -129,13 +129,15 @@ def test_labels_must_name_each_column(labels):
         guard_on(sentiment, labels=labels)
 
 
-def test_a_detector_that_scores_nan_does_not_pass_texts():
+def test_nan_never_passes_a_text():
     class Faulty(Confidence):
         def score(self, texts):
             return np.full(len(texts), np.nan)
 
     with pytest.raises(UserError, match="one finite number a text"):
         Guard(Faulty(Sentiment()), 0)(["good"])
+    with pytest.raises(UserError, match="threshold of NaN"):
+        Guard(Confidence(Sentiment()), np.nan)
 
 
 def test_a_function_is_never_entered_by_two_threads():

@@ -30,7 +30,7 @@ DELTAS = range(0, 101, 10)
 UNTUNED_DELTA = 90
 _TUNING_TEXTS = 300  # clean ones; more where the false-positive rate is too low for so few
 _TABLE = "substitutes.json"
-_LEXICON_VARIANTS = {("wordnet",): "WordNet only", ("glove",): "GloVe only"}
+_LEXICONS = {"wordnet": "WordNet", "glove": "GloVe"}
 
 
 class Fgws(Detector):
@@ -43,7 +43,7 @@ class Fgws(Detector):
 
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
-        allowed = tuple(name for name in ("wordnet", "glove") if name in data.lexicons)
+        allowed = [name for name in _LEXICONS if name in data.lexicons]
         if not allowed:
             raise UserError('fgws needs a lexicon: "wordnet", "glove" or both.')
         counts: Counter[str] = Counter()
@@ -56,13 +56,15 @@ class Fgws(Detector):
         frequencies = np.log1p(list(counts.values()))
         own = np.log1p([counts[word] for word in substitutes])
 
-        def at(delta: int) -> Self:
-            rare = own < np.percentile(frequencies, delta)
-            return cls(classifier, dict(compress(substitutes.items(), rare)), delta)
+        def rare(delta: int) -> dict[str, str]:
+            return dict(compress(substitutes.items(), own < np.percentile(frequencies, delta)))
 
-        detector = at(_best_delta([*map(at, DELTAS)], data) if data.attacked else UNTUNED_DELTA)
-        notes = [_LEXICON_VARIANTS.get(allowed), None if data.attacked else "delta not tuned"]
-        detector.variant = ", ".join(filter(None, notes))
+        delta = UNTUNED_DELTA
+        if data.attacked:
+            delta = _best_delta([cls(classifier, rare(d), d) for d in DELTAS], data)
+        detector = cls(classifier, rare(delta), delta)
+        notes = [f"{_LEXICONS[allowed[0]]} only"] if len(allowed) == 1 else []
+        detector.variant = ", ".join(notes if data.attacked else [*notes, "delta not tuned"])
         return detector
 
     def score(self, texts: Sequence[str]) -> Floats:
@@ -122,7 +124,7 @@ def _difference(old: str, new: str) -> Edit:
     return Edit(start, len(old) - kept, new[start : len(new) - kept])
 
 
-def _best_delta(candidates: list[Fgws], data: FitData) -> int:
+def _best_delta(candidates: Sequence[Fgws], data: FitData) -> int:
     """The lowest delta that catches most attacks at the false-positive rate."""
     originals, adversarial = zip(*data.attacked, strict=True)
     size = min(len(data.validation), max(_TUNING_TEXTS, round(10 / data.fpr)))

@@ -61,7 +61,7 @@ def reading(folder: Path) -> Iterator[dict[str, Any]]:
     """Yield the verified manifest. Whatever then fails to load is reported as damage."""
     try:
         yield _verified_manifest(folder)
-    except UserError:
+    except (UserError, ImportError, MemoryError):  # the last two are not the bundle's fault
         raise
     except Exception as error:  # each library has errors of its own for a file it cannot read
         cause = str(error).partition("\n")[0]

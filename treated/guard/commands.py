@@ -14,6 +14,7 @@ from treated.errors import UserError
 from treated.guard import bundle
 from treated.guard.calibration import divide_texts
 from treated.guard.guard import Guard
+from treated.guard.inputs import check_device
 from treated.guard.streaming import answer_rows
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ def calibrate(
 ) -> Guard:
     """Save a guard for a Hugging Face classifier, calibrated on the clean texts in `file`."""
     bundle.check_replaceable(Path(out))
+    check_device(device)
     kind = detector_class(detector)
     if kind is Wdr:
         raise UserError("wdr learns from successful attacks: `treated run` makes them.")

@@ -14,7 +14,7 @@ from treated.detectors.base import Detector, FitData, Repair
 from treated.errors import UserError
 from treated.guard import bundle, calibration
 from treated.guard.function import Function, as_classifier
-from treated.guard.inputs import checked_lexicons, checked_texts
+from treated.guard.inputs import check_device, checked_lexicons, checked_texts
 from treated.models.classifier import Classifier, Floats, WhiteBox
 
 
@@ -32,6 +32,8 @@ class Guard:
     """Classifies texts, and flags those that score above the threshold. Calls are thread-safe."""
 
     def __init__(self, detector: Detector, threshold: float, fpr: float | None = None) -> None:
+        if np.isnan(threshold):
+            raise UserError("A threshold of NaN would never flag a text.")
         self.detector = detector
         self.classifier = detector.classifier
         self.threshold = float(threshold)
@@ -131,6 +133,7 @@ class Guard:
         So a guard calibrated on a function needs that function as `classifier`, and one with a
         custom detector needs its class as `detector`.
         """
+        check_device(device)
         folder = Path(folder)
         with bundle.reading(folder) as manifest:
             kind = _stored_detector_class(folder, manifest["detector"], detector)

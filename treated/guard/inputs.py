@@ -35,3 +35,16 @@ def checked_lexicons(names: Sequence[str] | None) -> tuple[str, ...]:
     if isinstance(names, str) or not set(names) <= set(LEXICONS):
         raise UserError(f"lexicons must be a list drawn from {list(LEXICONS)}, not {names!r}.")
     return tuple(names)
+
+
+def check_device(device: str) -> None:
+    """Asked first, since a failure while a model loads would look like a damaged file."""
+    if device == "cpu":
+        return
+    import torch
+
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).partition("\n")[0]
+        raise UserError(f"Cannot use the device {device!r}: {reason}") from error
