@@ -126,7 +126,8 @@ def attack_stage(
         )
 
     against = f" against {target.name}" if target else ""
-    title = f"Attacking {len(examples):,} texts with {spec.recipe} ({spec.goal}{against})"
+    verb = "Gathering the attacks on" if shards > 1 else "Attacking"
+    title = f"{verb} {len(examples):,} texts with {spec.recipe} ({spec.goal}{against})"
     stage = experiment.stage("attack", title, key, build)
     return Attacked(
         spec.recipe, spec.goal, stage, key["description"], target.name if target else None

@@ -1,0 +1,174 @@
+"""Several CPU ranks over gloo."""
+
+import math
+import os
+import signal
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tests.tiny_run import finish, start, write_config
+from tests.wandb_records import recorded_runs
+from treated.benchmark.config import load_config
+from treated.benchmark.experiment import Experiment
+from treated.benchmark.model_stages import stm_stage, victim_stage
+from treated.cli import main
+from treated.errors import UserError
+from treated.models.loading import load_classifier
+from treated.training import ranks
+from treated.training.curves import read_history
+from treated.training.launch import Launch, detect_launch
+from treated.training.modules import ReferenceModule
+
+
+def assert_validated_as_by_one_process(folder, examples):
+    """The last logged figures are those of the saved weights, on each row exactly once."""
+    assert len(examples) % 2 == 1
+    logged = [point for point in read_history(folder) if "validation/loss" in point][-1]
+    prediction = load_classifier(folder).predict([example.text for example in examples])
+    labels = np.array([example.label for example in examples])
+    victim, references = prediction
+    votes = references.argmax(-1)
+    expected = {
+        "accuracy": np.mean(victim.argmax(1) == labels),
+        "reference_accuracy": np.mean(votes == labels[:, None]),
+        "agreement": np.mean((votes == votes[:, :1]).all(1)),
+        "loss": -np.log(references[np.arange(len(labels)), :, labels]).mean(),
+    }
+    assert {name: logged[f"validation/{name}"] for name in expected} == pytest.approx(
+        expected, rel=1e-4
+    )
+    return logged
+
+
+@pytest.mark.slow
+def test_two_ranks_make_one_run_of_the_cnn_and_stm(tmp_path, toy_files, capfd):
+    config = write_config(tmp_path, toy_files)
+    settings = [
+        *("trainer.devices=2", "trainer.max_epochs=2", "train.patience=null"),
+        *("model.references=4", "train.batch_size=20", "detect.methods=treated,stm"),
+    ]
+    assert main(["run", config, f"out={tmp_path}", *settings]) == 0
+
+    output = capfd.readouterr()
+    assert output.out.count("Results of") == 1
+    assert "Warning" not in output.err
+    (run,) = recorded_runs(tmp_path)
+    assert (run.config["trainer.devices"], run.exit_code) == (2, 0)
+    experiment = Experiment(load_config(config, settings))
+    for name, stage in (("victim", victim_stage(experiment)), ("stm", stm_stage(experiment))):
+        logged = assert_validated_as_by_one_process(stage.path, experiment.splits.validation)
+        assert run.summary[f"{name}/validation/loss"] == logged["validation/loss"]
+        # A rank with another N, batch size or number of epochs could not have kept in step.
+        assert load_classifier(stage.path).reference_count == 4
+        assert logged["step"] + 1 == 2 * math.ceil(len(experiment.splits.train) / 20 / 2)
+
+
+@pytest.mark.slow
+def test_two_ranks_train_roberta(train_tiny, random_roberta, toy_splits):
+    folder = train_tiny(
+        "roberta",
+        recipe={"pretrained": str(random_roberta), "learning_rate": 0.003, "batch_size": 30},
+        trainer={"devices": 2, "max_epochs": 2},
+        decomposition="additive",
+    )
+    # With 61 rows in batches of 30, the first rank has a batch more than the second.
+    assert_validated_as_by_one_process(folder, toy_splits.validation)
+
+
+@pytest.mark.slow
+def test_two_nodes_train_the_lstm_and_only_the_first_reports(tmp_path, toy_files, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        monkeypatch.setenv("MASTER_PORT", str(free.getsockname()[1]))
+    monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
+    monkeypatch.setenv("NODE_RANK", "0")
+    config = write_config(tmp_path, toy_files)
+    settings = ["model.network=lstm", "model.units=8", "trainer.num_nodes=2", "train.patience=null"]
+    second = start("train", config, f"out={tmp_path / 'second'}", *settings, NODE_RANK=1)
+    assert main(["train", config, f"out={tmp_path / 'first'}", *settings]) == 0
+    assert "accuracy" not in finish(second)
+
+    assert len(recorded_runs(tmp_path)) == 1
+    assert not (tmp_path / "second").exists()
+    experiment = Experiment(load_config(config, settings))
+    assert_validated_as_by_one_process(victim_stage(experiment).path, experiment.splits.validation)
+
+
+@pytest.mark.slow
+def test_a_rank_that_dies_leaves_a_message_and_a_checkpoint(train_tiny, tmp_path, monkeypatch):
+    def kill_the_other_rank(module):
+        if module.current_epoch < 1:
+            return
+        children = " ".join(p.read_text() for p in Path("/proc/self/task").glob("*/children"))
+        for pid in children.split():
+            if b"rank_process" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                os.kill(int(pid), signal.SIGKILL)
+
+    monkeypatch.setattr(ReferenceModule, "on_validation_start", kill_the_other_rank)
+    with pytest.raises(UserError, match="rank 1 was killed by signal 9"):
+        train_tiny("cnn", folder=tmp_path, trainer={"devices": 2})
+    assert (tmp_path / "scratch" / "last.ckpt").exists()
+    assert not torch.distributed.is_initialized()
+
+
+@pytest.mark.parametrize("stm", [False, True])
+@pytest.mark.parametrize("network", ["cnn", "lstm", "roberta"])
+def test_mixed_precision_trains_weights_that_are_saved_in_full(
+    train_tiny, random_roberta, network, stm
+):
+    roberta = network == "roberta"
+    folder = train_tiny(
+        network,
+        stm=stm,
+        recipe={"pretrained": str(random_roberta)} if roberta else None,
+        trainer={"precision": "bf16-mixed", "max_epochs": 1, "limit_train_batches": 2},
+        decomposition="additive" if roberta else "split",
+    )
+    assert 0 < read_history(folder)[-1]["validation/loss"] < 1
+    assert {weight.dtype for weight in load_classifier(folder).network.parameters()} == {
+        torch.float32
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"num_nodes": 2}, "started once a node"),
+        ({"devices": 62}, "as many validation texts"),
+        ({"strategy": "fsdp"}, "use auto or ddp"),
+    ],
+)
+def test_layouts_that_would_hang_are_refused(train_tiny, options, message):
+    with pytest.raises(UserError, match=message):
+        train_tiny("cnn", trainer=options)
+
+
+def test_one_process_ignores_the_slurm_job_around_it(train_tiny, monkeypatch):
+    for name, value in {"NTASKS": 4, "STEP_NUM_TASKS": 4, "PROCID": 3, "JOB_ID": 7}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    folder = ranks.run_once({}, lambda: train_tiny("cnn", trainer={"max_epochs": 1}))
+    assert read_history(folder)[-1]["validation/accuracy"] > 0.5
+
+
+MASTER = {"MASTER_ADDR": "node1", "MASTER_PORT": "29500"}
+SBATCH = {"SLURM_NTASKS": "4", "SLURM_PROCID": "3", "SLURM_JOB_ID": "7"}
+SRUN = SBATCH | {"SLURM_STEP_NUM_TASKS": "4", "SLURM_STEP_NODELIST": "n[05-06,09],big1"}
+
+
+@pytest.mark.parametrize(
+    ("environment", "launch", "own_ranks"),
+    [
+        ({}, Launch(), [0, 1, 2, 3]),
+        (SBATCH, Launch(), [0, 1, 2, 3]),
+        (SRUN, Launch(3, 4, "n05", 20049), [3]),
+        (MASTER | {"RANK": "2", "WORLD_SIZE": "4"}, Launch(2, 4, "node1", 29500), [2]),
+        (MASTER | {"NODE_RANK": "1"}, Launch(1, 2, "node1", 29500), [2, 3]),
+    ],
+)
+def test_launchers_are_recognised(monkeypatch, environment, launch, own_ranks):
+    monkeypatch.setattr(os, "environ", dict(environment))
+    assert detect_launch(nodes=2) == launch
+    assert list(launch.ranks(4)) == own_ranks
