@@ -1,4 +1,5 @@
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,8 @@ from treated.models.embedding import MultiEmbedding
 from treated.models.loading import load_classifier
 from treated.models.network import victim_log_probabilities
 from treated.models.pretrained import PretrainedClassifier
+from treated.models.vocabulary import Vocabulary
+from treated.text import tokens
 
 ODD_TEXTS = ["", " \n", "\ud800", "\x00", "😀" * 999, "x" * 200_000, "good film " * 20_000]
 
@@ -139,3 +142,11 @@ def test_how_the_victim_is_formed(aggregation, expected):
 def test_margins_are_log_odds_against_the_best_rival():
     probabilities = np.array([[0.6, 0.3, 0.1], [0.6, 0.3, 0.1]])
     np.testing.assert_allclose(margins(probabilities, np.array([0, 2])), np.log([2, 1 / 6]))
+
+
+def test_a_vocabulary_stops_reading_at_the_end_of_its_last_token():
+    rng, vocabulary = random.Random(0), Vocabulary(["<pad>", "[unk]"], max_length=4)
+    for _ in range(500):
+        text = "".join(rng.choices(["a", "b-c", " ", "\n ", "<br />", "!"], k=8))
+        ends = [token.end for token in tokens(text)]
+        assert vocabulary.read_length(text) == (ends[3] if len(ends) > 4 else len(text))

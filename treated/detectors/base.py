@@ -65,6 +65,10 @@ class Detector(ABC):
     def score(self, texts: Sequence[str]) -> Floats:
         """One finite score a text, whatever else is in the batch."""
 
+    def assess(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
+        """The classifier's probabilities and the scores; override it if one pass gives both."""
+        return self.classifier(texts), self.score(texts)
+
     def score_edits(self, text: str, edits: Sequence[Edit]) -> tuple[Floats, Floats]:
         """For an adaptive attack: the score of each edit of `text` alone, and a steering signal.
 

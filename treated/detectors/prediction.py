@@ -26,6 +26,12 @@ class PredictionDetector(Detector):
     def score(self, texts: Sequence[str]) -> Floats:
         return self.score_prediction(self.model.predict(texts))
 
+    def assess(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
+        if self.model is not self.classifier:
+            return super().assess(texts)
+        prediction = self.classifier.predict(texts)
+        return prediction.probabilities, self.score_prediction(prediction)
+
     def score_edits(self, text: str, edits: Sequence[Edit]) -> tuple[Floats, Floats]:
         prediction = self.model.predict_edits(text, edits)
         return self.score_prediction(prediction), self.steer(prediction)

@@ -49,9 +49,13 @@ def calibrated_threshold(detector: Detector, clean_texts: Sequence[str], fpr: fl
 
 
 def checked_scores(detector: Detector, texts: Sequence[str]) -> Floats:
+    return checked(detector.score(texts) if texts else np.empty(0), detector, len(texts))
+
+
+def checked(scores: Floats, detector: Detector, count: int) -> Floats:
     """A NaN is never above a threshold: unchecked, a faulty detector would pass every attack."""
-    scores = np.asarray(detector.score(texts) if texts else [], dtype=np.float64)
-    if scores.shape != (len(texts),) or not np.isfinite(scores).all():
+    scores = np.asarray(scores, dtype=np.float64)
+    if scores.shape != (count,) or not np.isfinite(scores).all():
         raise UserError(f"{type(detector).__name__}.score must return one finite number a text.")
     return scores
 

@@ -48,8 +48,9 @@ class Guard:
         texts = checked_texts(texts)
         if not texts:
             return []
-        scores = calibration.checked_scores(self.detector, texts).tolist()
-        return list(map(self._verdict, texts, self.classifier(texts), scores))
+        probabilities, scores = self.detector.assess(texts)
+        scores = calibration.checked(scores, self.detector, len(texts))
+        return list(map(self._verdict, texts, probabilities, scores.tolist()))
 
     def scores(self, texts: Iterable[str]) -> Floats:
         """The detector's scores alone, without the cost of labels and repairs."""

@@ -1,10 +1,11 @@
 """Words to ids, for WordCNN and the LSTM."""
 
 import json
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Self
 
@@ -56,9 +57,15 @@ class Vocabulary:
         return [(token.start, token.end) for token in islice(tokens(text), self.max_length)]
 
     def read_length(self, text: str) -> int:
-        if sum(map(len, map(self.ids, text.split()))) <= self.max_length:
+        chunks = text.split()
+        totals = list(accumulate(map(len, map(self.ids, chunks)), initial=0))
+        if totals[-1] <= self.max_length:
             return len(text)
-        return next(islice(tokens(text), self.max_length - 1, None)).end
+        # Only the chunk that holds the last token read needs its tokens' spans.
+        whole = bisect_left(totals, self.max_length) - 1
+        rest = text.split(maxsplit=whole)[-1]
+        last = next(islice(tokens(rest), self.max_length - totals[whole] - 1, None))
+        return len(text) - len(rest) + last.end
 
     def save(self, folder: Path) -> None:
         (folder / "vocabulary.json").write_text(json.dumps(self.words))
