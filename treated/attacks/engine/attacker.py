@@ -1,10 +1,12 @@
 """From a text to its row: seed, search, and check the outcome outside the search."""
 
+import gc
 import hashlib
 import math
 import random
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -14,7 +16,7 @@ import torch
 from textattack.goal_function_results import GoalFunctionResultStatus
 from textattack.shared import AttackedText
 
-from treated.attacks.engine.adaptive import STEERINGS, undo_edits
+from treated.attacks.engine.adaptive import STEERINGS
 from treated.attacks.engine.goals import SUCCEEDED, OutOfTime, Victim, fooled
 from treated.attacks.engine.lazy_text import attacked_text
 from treated.attacks.engine.recipes import build_attack
@@ -41,7 +43,7 @@ def attack_all(
         for example in examples:
             record(attacker(example))
 
-    with own_random_state():
+    with own_random_state(), _lasting_objects_frozen():
         # A search that waits for others would be charged their time.
         if victim.device == "cpu" or not spec.accelerate or spec.time_limit:
             work(Attacker(spec, victim, guard, device))
@@ -49,6 +51,16 @@ def attack_all(
             shared = SharedBatch(victim)
             attackers = [Attacker(spec, shared, guard, device) for _ in range(SEARCHES_ON_A_GPU)]
             shared.run([partial(work, attacker) for attacker in attackers])
+
+
+@contextmanager
+def _lasting_objects_frozen() -> Iterator[None]:
+    """Each full garbage collection would walk all of TextAttack's imports: a fifth of PWWS."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 @dataclass
@@ -126,7 +138,8 @@ class Attacker:
         if not text.words:  # several searches fail on having nothing to choose from
             return self.goal.init_attack_example(text, int(example.label))[0]
         result = self.attack.attack(text, int(example.label)).perturbed_result
-        return undo_edits(self.attack, result, text) if self.guard else result
+        steering = self.goal.steering
+        return steering.undo_edits(self.attack, result, text) if steering else result
 
     def _judge(self, result: Any, example: Example) -> _Ending:
         text, queries = result.attacked_text.text, self.goal.num_queries

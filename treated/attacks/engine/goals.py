@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,18 +61,13 @@ class Victim(ModelWrapper):
         return np.concatenate(answers)
 
 
-class Steering(Protocol):
-    def revise(self, results: list[Any]) -> None:
-        """Change the results' scores and statuses in place."""
-
-
 class Goal(UntargetedClassification):
     """TextAttack's untargeted goal. Only texts that the victim gets wrong are skipped."""
 
     def __init__(self, victim: Victim, name: str, query_budget: float) -> None:
         super().__init__(victim, query_budget=query_budget, model_batch_size=128)
         self.name = name
-        self.steering: Steering | None = None
+        self.steering: Any = None  # an adaptive attack sets it, to rescore results by the guard
 
     def _should_skip(self, model_output: Any, attacked_text: AttackedText) -> bool:
         return super()._is_goal_complete(model_output, attacked_text)
