@@ -13,6 +13,7 @@ from scipy.special import expit
 from tests.detectors.toys import Panel, Sentiment, sentiment
 from treated import Guard, Repair, Suspect, UserError, Verdict
 from treated.data.files import MAX_TEXT_CHARACTERS
+from treated.detectors.base import Detector
 from treated.detectors.confidence import Confidence
 
 CLEAN = ["good", "bad", "great", "awful"] * 5
@@ -130,12 +131,17 @@ def test_labels_must_name_each_column(labels):
 
 
 def test_nan_never_passes_a_text():
-    class Faulty(Confidence):
+    class Faulty(Detector):
         def score(self, texts):
             return np.full(len(texts), np.nan)
 
-    with pytest.raises(UserError, match="one finite number a text"):
-        Guard(Faulty(Sentiment()), 0)(["good"])
+    class FaultyInOnePass(Confidence):
+        def score_prediction(self, prediction):
+            return np.full(len(prediction.probabilities), np.nan)
+
+    for faulty in (Faulty, FaultyInOnePass):
+        with pytest.raises(UserError, match="one finite number a text"):
+            Guard(faulty(Sentiment()), 0)(["good"])
     with pytest.raises(UserError, match="threshold of NaN"):
         Guard(Confidence(Sentiment()), np.nan)
 

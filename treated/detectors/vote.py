@@ -31,16 +31,17 @@ class Vote(PredictionDetector):
         plurality = (labels[:, :, None] == labels[:, None, :]).sum(-1).max(-1)
         return 1 - plurality / labels.shape[1]
 
-    def steer(self, prediction: Prediction) -> Floats:
-        """How far the references are from agreeing on any one class; below 0 once they do."""
-        references = references_of(prediction)
-        texts, _, classes = references.shape
-        weakest = [margins(references, np.full(texts, c)).min(-1) for c in range(classes)]
-        return -np.max(weakest, axis=0)
-
 
 class Treated(Vote):
     needs = frozenset({"references"})
+
+    def steer(self, prediction: Prediction) -> Floats:
+        """How far the references are from all giving the victim's label.
+
+        Just past the boundary their nearest consensus is the true label, which would lead an
+        attack back.
+        """
+        return -margins(references_of(prediction), prediction.probabilities.argmax(-1)).min(-1)
 
 
 class Stm(Vote):
@@ -53,6 +54,13 @@ class Stm(Vote):
     @property
     def model(self) -> Classifier:
         return self.ensemble
+
+    def steer(self, prediction: Prediction) -> Floats:
+        """How far the references are from agreeing on any one class; below 0 once they do."""
+        references = references_of(prediction)
+        texts, _, classes = references.shape
+        weakest = [margins(references, np.full(texts, c)).min(-1) for c in range(classes)]
+        return -np.max(weakest, axis=0)
 
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
