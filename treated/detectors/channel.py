@@ -25,8 +25,6 @@ from treated.detectors.restoration.victim import class_scores, has_fast_edits, q
 from treated.models.classifier import Classifier, Floats
 from treated.text import Edit
 
-EDIT_RATE = 0.003
-NEGLIGIBLE_ODDS = 1e-4
 FAST_QUERIES, SLOW_QUERIES = 128, 16  # candidates put to the victim, for each text
 
 
@@ -39,6 +37,7 @@ class _Weighing(NamedTuple):
 
 class Channel(Detector):
     needs = frozenset({"corpus", "lexicons"})
+    version = 2
 
     def __init__(self, classifier: Classifier, originals: Originals) -> None:
         super().__init__(classifier)
@@ -62,12 +61,11 @@ class Channel(Detector):
         return explain(text, name, likely, self.classifier.unknown_token)
 
     def _weigh(self, text: str) -> _Weighing:
-        reading = self.originals.read(text[: self.classifier.read_length(text)])
-        odds = EDIT_RATE * reading.chances.sum(1) * np.exp(reading.log_ratios)
+        reading = self.originals.read(self.read_part(text))
+        odds = reading.candidates.odds.sum(1)
         budget = FAST_QUERIES if has_fast_edits(self.classifier) else SLOW_QUERIES
         chosen = np.argsort(-odds, kind="stable")[:budget]
-        chosen = chosen[odds[chosen] > NEGLIGIBLE_ODDS]
-        edits = self.originals.edits(reading, chosen)
+        edits = [self.originals.edit(reading, candidate) for candidate in chosen]
 
         prediction = question(self.classifier, reading.text, edits)
         label = int(prediction.probabilities[0].argmax())
@@ -75,7 +73,7 @@ class Channel(Detector):
         margins = scores[:, [label]] - scores
         weights = odds[chosen, None] * np.exp(margins[0] - margins[1:])
 
-        _, sites = np.unique(reading.sites[chosen], return_inverse=True)
+        _, sites = np.unique(reading.candidates.sites[chosen], return_inverse=True)
         totals = np.ones((len(chosen), len(margins[0])))
         np.add.at(totals, sites, weights)
         # The predicted class's own column has delta = 0, so it is the formula's denominator.

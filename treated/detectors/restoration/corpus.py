@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from typing import Self
 
@@ -37,6 +38,12 @@ class Corpus:
                 break
         return cls(list(numbers), np.array(stream, dtype=np.int64), text_count)
 
+    def head(self, tokens: int) -> "Corpus":
+        """The first texts, up to the one that reaches this many tokens."""
+        boundaries = np.flatnonzero(self.stream == BOUNDARY)
+        count = min(int(np.searchsorted(boundaries, tokens)), self.text_count)
+        return Corpus(self.words, self.stream[: boundaries[count] + 1], count)
+
     @property
     def pairs(self) -> Ints:
         """The key of each word with the next."""
@@ -47,8 +54,9 @@ class Corpus:
         """The text that each of `pairs` belongs to."""
         return np.cumsum(self.stream[:-1] == BOUNDARY) - 1
 
-    def distinct_pairs(self) -> Ints:
-        """`pairs`, without those of texts that only repeat pieces of longer ones.
+    @cached_property
+    def novel_stream(self) -> Ints:
+        """`stream`, without the texts that only repeat pieces of longer ones.
 
         SST-2 lists every phrase of a sentence, which would make each rare word look common.
         """
@@ -60,4 +68,4 @@ class Corpus:
         _, first = np.unique(pairs[order], return_index=True)
         novel = np.zeros(self.text_count, dtype=bool)
         novel[texts[order[first]]] = True
-        return pairs[novel[texts]]
+        return np.append(self.stream[:-1][novel[texts]], BOUNDARY)

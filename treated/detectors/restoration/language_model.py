@@ -29,10 +29,11 @@ class LanguageModel:
     seen: Singles  # their discounted probabilities
 
     @classmethod
-    def fit(cls, pairs: Ints, ranks: Floats) -> Self:
+    def fit(cls, stream: Ints, ranks: Floats) -> Self:
         """`ranks` holds each word's place in a list sorted by frequency, or `UNLISTED_RANK`."""
         size = len(ranks)
         listed = 1 / (np.log(UNLISTED_RANK) * (ranks + 3))  # Zipf's law
+        pairs = pair_keys(stream[:-1], stream[1:])
         # A pair that is never asked for keeps the table from being empty.
         keys, counts = np.unique(np.append(pairs, UNSEEN << 32 | size), return_counts=True)
         first, second = split_keys(keys)
@@ -65,3 +66,8 @@ class LanguageModel:
         """log P(second | first)."""
         places, found = self._index.find(pair_keys(first, second))
         return np.log(self.seen[places] * found + self.fallback[first] * self.continuation[second])
+
+    def log_between(self, left: Ints, words: Ints, right: Ints) -> Singles:
+        """log P(word | left) + log P(right | word)."""
+        steps = self.log_next(np.concatenate([left, words]), np.concatenate([words, right]))
+        return steps[: len(words)] + steps[len(words) :]

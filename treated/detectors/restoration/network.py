@@ -7,8 +7,8 @@ import numpy as np
 
 from treated.models.classifier import Floats
 
-STEPS = 600
-BATCH = 512
+MOST_STEPS, BATCH = 600, 512
+LEAST_SCALE = 0.3  # so that a feature that hardly varied in training cannot swamp the others
 
 
 @dataclass(frozen=True)
@@ -19,41 +19,66 @@ class Network:
     scale: Floats
     inner: Floats
     inner_bias: Floats
+    direct: Floats
     outer: Floats
     bias: Floats
 
     @classmethod
     def fit(
-        cls, features: Floats, targets: Floats, *, width: int = 24, decay: float = 1, seed: int
+        cls,
+        features: Floats,
+        targets: Floats,
+        weights: Floats,
+        *,
+        prior: Floats,
+        width: int,
+        rising: bool,
+        seed: int,
+        decay: float = 5,
     ) -> Self:
-        import torch
+        """With few rows the result stays near `prior`, a weight for each feature.
 
-        centre, scale = features.mean(0), features.std(0) + 1e-3
-        inputs = torch.tensor((features - centre) / scale, dtype=torch.float32)
-        wanted = torch.tensor(targets, dtype=torch.float32)
-        random = torch.Generator().manual_seed(seed)
-        size = features.shape[1]
-        inner = torch.randn(size, width, generator=random) / size**0.5
-        prior = np.log((targets.sum() + 1) / (len(targets) - targets.sum() + 1))
-        weights = [inner, torch.zeros(width), torch.zeros(size + width), torch.tensor([prior])]
-        inner, inner_bias, outer, bias = (w.float().requires_grad_() for w in weights)
-        optimiser = torch.optim.Adam([inner, inner_bias, outer, bias])
-        with torch.enable_grad():
-            for step in range(STEPS):
-                optimiser.param_groups[0]["lr"] = 0.03 * (1 - step / STEPS)
-                rows = torch.randint(len(inputs), (BATCH,), generator=random)
-                hidden = torch.relu(inputs[rows] @ inner + inner_bias)
-                logits = torch.cat([inputs[rows], hidden], dim=1) @ outer + bias
-                loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, wanted[rows])
-                penalty = decay * (inner.square().sum() + outer.square().sum()) / len(inputs)
+        If `rising`, no increase in a feature can lower the output.
+        """
+        import torch
+        from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+        size = len(prior)
+        centre, scale = np.zeros(size), np.ones(size)
+        if len(features):
+            centre, scale = features.mean(0), np.maximum(features.std(0), LEAST_SCALE)
+        random = np.random.default_rng(seed)
+        base_rate = (weights @ targets + 1) / (weights.sum() + 2)
+        spread = random.normal(0, size**-0.5, (size, width))
+        start = [spread, np.zeros(width), prior * scale, np.zeros(width)]
+        start.append(np.log([base_rate / (1 - base_rate)]))
+        learnt = [torch.tensor(array, dtype=torch.float32, requires_grad=True) for array in start]
+        inner, inner_bias, direct, outer, bias = learnt
+        inputs, wanted, worth, usual = (
+            torch.tensor(array, dtype=torch.float32)
+            for array in ((features - centre) / scale, targets, weights, prior * scale)
+        )
+
+        optimiser = torch.optim.Adam(learnt)
+        steps = min(MOST_STEPS, len(inputs))
+        for step in range(steps):
+            optimiser.param_groups[0]["lr"] = 0.03 * (1 - step / steps)
+            rows = torch.from_numpy(random.integers(len(inputs), size=BATCH))
+            with torch.enable_grad():
+                batch = inputs[rows]
+                logits = batch @ direct + torch.relu(batch @ inner + inner_bias) @ outer + bias
+                loss = cross_entropy(logits, wanted[rows], worth[rows])
+                strayed = torch.cat([inner.flatten(), outer, direct - usual]).square().sum()
                 optimiser.zero_grad()
-                (loss + penalty).backward()
-                optimiser.step()
-        learnt = (w.detach().double().numpy() for w in (inner, inner_bias, outer, bias))
-        return cls(centre, scale, *learnt)
+                (loss + decay * strayed / len(inputs)).backward()
+            optimiser.step()
+            if rising:
+                for layer in (inner, direct, outer):
+                    layer.data.clamp_(min=0)
+        return cls(centre, scale, *(layer.detach().double().numpy() for layer in learnt))
 
     def __call__(self, features: Floats) -> Floats:
         """The log-odds of each row."""
         inputs = (features - self.centre) / self.scale
         hidden = np.maximum(inputs @ self.inner + self.inner_bias, 0)
-        return np.concatenate([inputs, hidden], axis=-1) @ self.outer + self.bias
+        return inputs @ self.direct + hidden @ self.outer + self.bias

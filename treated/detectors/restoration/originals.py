@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treated.data import lexicons
 from treated.detectors.restoration.corpus import BOUNDARY, UNSEEN, Corpus
@@ -13,54 +12,73 @@ from treated.detectors.restoration.language_model import UNLISTED_RANK, Language
 from treated.detectors.restoration.pairs import Ints
 from treated.detectors.restoration.spelling import LONGEST_WORD, Spelling
 from treated.detectors.restoration.swaps import LEXICONS, Replacements, SwapTable, replacements
+from treated.models.classifier import Floats
 from treated.text import Edit, tokens
 
 SOURCES = (*LEXICONS, "typo")
+EDIT_RATE = 0.003  # the prior chance that a word was changed
 TYPO_CHANCE = 0.05
+NEGLIGIBLE_ODDS = 2e-5
 COMMON_WORDS = 8_000  # only this many of the likeliest words are taken for originals
+FUNCTION_WORDS = 150  # stop words among this many of the likeliest words are never suspected
 RARE = -9.0  # a word whose log probability is below this may be a typo
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A text's sites, and the candidate originals of each.
+class Sites:
+    """Where a text may have been changed: words, hyphenated words, and words split by a space."""
 
-    A site is a word, a hyphenated word, or two tokens that make a word when they are joined.
-    """
-
-    text: str
-    stream: Ints  # word numbers, between two boundaries
-    steps: Singles  # steps[i] is log P(stream[i + 1] | stream[i])
-    # For each site:
-    first: Ints  # its tokens are stream[first:after]
+    first: Ints  # a site's tokens are stream[first:after]
     after: Ints
     spans: Ints  # [sites, 2], in characters
     words: Ints
-    # For each candidate:
+
+
+@dataclass(frozen=True)
+class Candidates:
     sites: Ints
     originals: Ints
-    chances: Singles  # P(the site's word | the original), [candidates, SOURCES]
-    log_ratios: Singles  # log P(the text with the original) - log P(the text)
+    odds: Floats  # of the original against the site's word, by each of SOURCES
+
+    def without(self, source: str) -> "Candidates":
+        odds = self.odds * [name != source for name in SOURCES]
+        kept = odds.sum(1) > NEGLIGIBLE_ODDS
+        return Candidates(self.sites[kept], self.originals[kept], odds[kept])
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str
+    stream: Ints  # word numbers, between two boundaries
+    steps: Singles  # steps[i] is log P(stream[i + 1] | stream[i])
+    sites: Sites
+    candidates: Candidates
 
 
 class Originals:
-    def __init__(self, words: list[str], model: LanguageModel, swaps: SwapTable) -> None:
-        self.words, self.model, self.swaps = words, model, swaps
+    def __init__(
+        self, words: list[str], function_words: list[str], model: LanguageModel, swaps: SwapTable
+    ) -> None:
+        self.words, self.function_words = words, function_words
+        self.model, self.swaps = model, swaps
         self.numbers = {word: number for number, word in enumerate(words)}
         self._common = {word: self.numbers[word] for word in _common_words(words, model)}
         self._spelling = Spelling(self._common)
-        self._is_word = np.array([word[0].isalnum() for word in words])
-        self._is_word[UNSEEN] = True
+        self._is_site = np.array([word[0].isalnum() for word in words])
+        self._is_site[[self.numbers[word] for word in function_words]] = False
+        self._is_site[UNSEEN] = True
 
     @classmethod
     def fit(cls, corpus: Corpus, allowed: Sequence[str]) -> tuple[Self, dict[str, Replacements]]:
         """Also returns the lexicons' own tables, which are not stored."""
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
         listed = lexicons.glove().words if "glove" in allowed else []
         ranks = {word: rank for rank, word in enumerate(listed)}
-        pairs = corpus.distinct_pairs()
 
         def model_of(words: list[str]) -> LanguageModel:
-            return LanguageModel.fit(pairs, np.array([ranks.get(w, UNLISTED_RANK) for w in words]))
+            places = np.array([ranks.get(word, UNLISTED_RANK) for word in words])
+            return LanguageModel.fit(corpus.novel_stream, places)
 
         words = list(dict.fromkeys([*corpus.words, *listed]))
         common = _common_words(words, model_of(words))
@@ -68,77 +86,72 @@ class Originals:
         swapped_in = (w for table in tables.values() for others in table.values() for w in others)
         words = list(dict.fromkeys([*words, *swapped_in]))
         model = model_of(words)
-        numbers = {word: number for number, word in enumerate(words)}
-        return cls(words, model, SwapTable.build(tables, numbers, model.log_unigram)), tables
+        swaps = SwapTable.build(tables, {w: n for n, w in enumerate(words)}, model.log_unigram)
+        function_words = [word for word in common[:FUNCTION_WORDS] if word in ENGLISH_STOP_WORDS]
+        return cls(words, function_words, model, swaps), tables
 
     def read(self, text: str) -> Reading:
-        found = list(tokens(text))
-        spelt = ["", *(token.word for token in found), ""]
-        stream = np.array([BOUNDARY, *(self.numbers.get(t.word, UNSEEN) for t in found), BOUNDARY])
-        starts = np.array([0, *(token.start for token in found), 0])
-        ends = np.array([0, *(token.end for token in found), 0])
-
-        single = np.flatnonzero(self._is_word[stream])
-        rare = self.model.log_unigram[stream] < RARE
-        joined = self._joined(spelt, rare, starts, ends)
-        first = np.concatenate([single, joined[:, 0]])
-        after = np.concatenate([single + 1, joined[:, 1]])
-        words = np.concatenate([stream[single], joined[:, 2]])
-
-        rows, sites = self.swaps.rows(np.where(after - first == 2, UNSEEN, words))
-        typos = [
-            (site, original)
-            for site, place in enumerate(single.tolist())
-            if rare[place]
-            for original in self._spelling.near(spelt[place])
-        ]
-        typos += [(site, words[site]) for site in np.flatnonzero(after - first == 2)]
-        typo_sites, typo_originals = np.array(typos, dtype=np.int64).reshape(-1, 2).T
-        chances = np.zeros((len(rows) + len(typos), len(SOURCES)), dtype=np.float32)
-        chances[: len(rows), :-1] = self.swaps.chances[rows]
-        chances[len(rows) :, -1] = TYPO_CHANCE
-        sites = np.concatenate([sites, typo_sites])
-        originals = np.concatenate([self.swaps.originals[rows], typo_originals])
-
+        edge = ("", 0, 0)
+        spelt, starts, ends = zip(edge, *tokens(text), edge, strict=True)
+        number = self.numbers.get
+        stream = np.array([number(word, UNSEEN) for word in spelt])
+        stream[[0, -1]] = BOUNDARY
+        sites = self._sites(stream, spelt, np.array(starts), np.array(ends))
         steps = self.model.log_next(stream[:-1], stream[1:])
+
+        owners, originals, chances = self._proposals(sites, spelt)
         so_far = np.concatenate([[0], np.cumsum(steps, dtype=np.float64)])
-        log_ratios = (
-            self.model.log_next(stream[first - 1][sites], originals)
-            + self.model.log_next(originals, stream[after][sites])
-            - (so_far[after] - so_far[first - 1])[sites]
+        as_given = so_far[sites.after] - so_far[sites.first - 1]
+        left, right = stream[sites.first - 1][owners], stream[sites.after][owners]
+        ratios = np.exp(self.model.log_between(left, originals, right) - as_given[owners])
+        kept = np.flatnonzero(
+            ratios * (chances @ np.full(len(SOURCES), EDIT_RATE)) > NEGLIGIBLE_ODDS
         )
-        spans = np.stack([starts[first], ends[after - 1]], axis=1)
-        return Reading(
-            text, stream, steps, first, after, spans, words, sites, originals, chances, log_ratios
-        )
+        odds = EDIT_RATE * ratios[kept, None] * chances[kept]
+        return Reading(text, stream, steps, sites, Candidates(owners[kept], originals[kept], odds))
 
-    def _joined(self, spelt: list[str], rare: NDArray[np.bool_], starts: Ints, ends: Ints) -> Ints:
-        """(first, after, word) for listed hyphenated words, and for words split by a space."""
-        sites = []
-        for place in range(1, len(spelt) - 2):
-            if spelt[place + 1] == "-":
-                whole = f"{spelt[place]}-{spelt[place + 2]}"
+    def _sites(self, stream: Ints, spelt: Sequence[str], starts: Ints, ends: Ints) -> Sites:
+        joined = []
+        for place, (word, following) in enumerate(zip(spelt[1:-2], spelt[2:-1], strict=True), 1):
+            if following == "-":
+                whole = f"{word}-{spelt[place + 2]}"
                 if whole in self.numbers and ends[place + 2] - starts[place] == len(whole):
-                    sites.append((place, place + 3, self.numbers[whole]))
-            elif (whole := spelt[place] + spelt[place + 1]) in self._common:
-                sites.append((place, place + 2, self._common[whole]))
-        return np.array(sites, dtype=np.int64).reshape(-1, 3)
+                    joined.append((place, place + 3, self.numbers[whole]))
+            elif word + following in self._common:
+                joined.append((place, place + 2, self._common[word + following]))
+        single = np.flatnonzero(self._is_site[stream])
+        first, after, words = np.concatenate(
+            [[single, single + 1, stream[single]], np.array(joined, np.int64).reshape(-1, 3).T], 1
+        )
+        return Sites(first, after, np.stack([starts[first], ends[after - 1]], axis=1), words)
 
-    def edits(self, reading: Reading, candidates: Ints) -> list[Edit]:
-        """The edits that put each candidate back, capitalised like the word that it replaces."""
-        spans = reading.spans[reading.sites[candidates]].tolist()
-        return [
-            Edit(start, end, _cased(self.words[original], reading.text[start:end]))
-            for (start, end), original in zip(
-                spans, reading.originals[candidates].tolist(), strict=True
-            )
-        ]
+    def _proposals(self, sites: Sites, spelt: Sequence[str]) -> tuple[Ints, Ints, Singles]:
+        """Each candidate's site, its word, and P(the site's word | it) by each of SOURCES."""
+        lengths = sites.after - sites.first
+        rows, owners = self.swaps.rows(np.where(lengths == 2, UNSEEN, sites.words))
+        rare = np.flatnonzero((lengths == 1) & (self.model.log_unigram[sites.words] < RARE))
+        typo_owners = np.flatnonzero(lengths == 2).tolist()
+        typo_originals = sites.words[typo_owners].tolist()
+        for site, place in zip(rare.tolist(), sites.first[rare].tolist(), strict=True):
+            near = self._spelling.near(spelt[place])
+            typo_owners += [site] * len(near)
+            typo_originals += near
+        chances = np.zeros((len(rows) + len(typo_owners), len(SOURCES)), dtype=np.float32)
+        chances[: len(rows), :-1] = self.swaps.chances.take(rows, axis=0)
+        chances[len(rows) :, -1] = TYPO_CHANCE
+        return (
+            np.concatenate([owners, np.array(typo_owners, np.int64)]),
+            np.concatenate([self.swaps.originals[rows], np.array(typo_originals, np.int64)]),
+            chances,
+        )
 
-
-def _cased(word: str, like: str) -> str:
-    if like.isupper() and len(like) > 1:
-        return word.upper()
-    return word.capitalize() if like[0].isupper() else word
+    def edit(self, reading: Reading, candidate: int) -> Edit:
+        """The edit that puts a candidate back, capitalised like the word that it replaces."""
+        start, end = reading.sites.spans[reading.candidates.sites[candidate]].tolist()
+        given, word = reading.text[start:end], self.words[reading.candidates.originals[candidate]]
+        if given.isupper() and len(given) > 1:
+            return Edit(start, end, word.upper())
+        return Edit(start, end, word.capitalize() if given[0].isupper() else word)
 
 
 def _common_words(words: list[str], model: LanguageModel) -> list[str]:

@@ -1,107 +1,160 @@
 """Greedy attacks that `combined` makes on clean texts, to learn what an attack looks like."""
 
 import string
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from treated.detectors.restoration.originals import Reading
+from treated.detectors.restoration.corpus import UNSEEN
+from treated.detectors.restoration.survey import Survey, Surveyor
 from treated.detectors.restoration.swaps import Replacements
-from treated.detectors.restoration.victim import class_scores, lead, question
+from treated.detectors.restoration.victim import (
+    Answer,
+    answers,
+    class_scores,
+    has_fast_edits,
+    question,
+)
 from treated.models.classifier import Classifier, Floats
 from treated.text import Edit, apply_edits
 
-TYPOS_A_WORD = 4
 MAX_EDITS = 40
-LOOK_AHEAD = 4
+SURE_MARGIN = 1.5, 3.5  # log-odds; each pushed attack draws its goal from this range
+SWAPS_TRIED = 200
+SLOW_TOKENS = 400  # that a victim without fast edits reads to rank one text's swaps
+GLOVE_A_WORD, TYPOS_A_WORD = 8, 3
 
 
 class Rehearsed(NamedTuple):
     text: str
-    starts: frozenset[int]  # where each changed word begins in `text`
-    pushed: bool  # whether the attack went on after the label had changed
+    starts: list[int]  # where each changed word begins in `text`
+    answer: Answer
+    fooled: bool
+
+    def fools_by(self, margin: float) -> bool:
+        return self.fooled and self.answer.margin >= margin
 
 
 @dataclass(frozen=True)
 class Rehearsal:
     classifier: Classifier
+    surveyor: Surveyor
     tables: Mapping[str, Replacements]
-    untouched: frozenset[str]
-    queries: int  # single swaps tried on each text
     random: np.random.Generator
 
-    def attack(self, reading: Reading, saliency: Floats, source: str) -> Iterator[Rehearsed]:
-        """The text once its label has changed, and again once the victim is sure of the new one."""
-        text = reading.text
-        swaps = self._swaps(reading, saliency, source)
-        prediction = question(self.classifier, text, swaps)
-        label = int(prediction.probabilities[0].argmax())
-        margins = lead(class_scores(prediction), label)
-        best: dict[int, Edit] = {}
-        for row in np.argsort(margins[1:], kind="stable"):
-            if margins[1 + row] < margins[0]:
-                best.setdefault(swaps[row].start, swaps[row])
+    def attack(self, survey: Survey, source: str, tolerance: float) -> list[Rehearsed]:
+        """The text once its label has changed, and again once the victim is sure of the new one.
 
-        made: list[Edit] = []
-        flipped = False
-        goal = self.random.uniform(0.03, 0.15)
-        for edit in list(best.values())[:MAX_EDITS]:
-            made.append(edit)
-            answer = self.classifier.predict_edits(text, [_as_one(text, made)]).probabilities[0]
-            if answer.argmax() != label:
-                if not flipped or answer[label] < goal:
-                    yield _rehearsed(text, made, flipped)
-                if answer[label] < goal:
-                    return
-                flipped = True
+        If the label never changes, the text with a few swaps. No swap may lower the text's log
+        probability by more than `tolerance`.
+        """
+        text, label = survey.reading.text, survey.answer.label
+        edits = self._best_swaps(survey, source, tolerance)
 
-    def _swaps(self, reading: Reading, saliency: Floats, source: str) -> list[Edit]:
-        """Every replacement of each site in turn, the salient ones tending to come first."""
-        noisy = (
-            saliency + self.random.gumbel(size=len(saliency)) * saliency.std()
-            if len(saliency)
-            else saliency
-        )
-        order = np.argsort(-noisy, kind="stable")
+        @cache
+        def stage(count: int) -> Rehearsed:
+            changed = apply_edits(text, edits[:count])
+            (answer,) = answers(self.classifier.predict([changed]))
+            return Rehearsed(changed, _starts(edits[:count]), answer, answer.label != label)
+
+        def first(margin: float) -> Rehearsed:
+            """By bisection: a stage that fools the victim by `margin`, where the last did not."""
+            return stage(
+                bisect_left(range(len(edits)), True, 1, key=lambda n: stage(n).fools_by(margin))
+            )
+
+        if not edits:
+            return []
+        if not stage(len(edits)).fooled:
+            return [stage(min(3, len(edits)))]
+        flipped, sure = first(0), self.random.uniform(*SURE_MARGIN)
+        if flipped.fools_by(sure) or not stage(len(edits)).fools_by(sure):
+            return [flipped]
+        return [flipped, first(sure)]
+
+    def _best_swaps(self, survey: Survey, source: str, tolerance: float) -> list[Edit]:
+        """Each site's most harmful swap, the most harmful first."""
+        swaps, gains = self._swaps(survey, source, tolerance)
+        if not has_fast_edits(self.classifier):
+            affordable = SLOW_TOKENS // len(survey.reading.stream)
+            ranked = _best_of_each_site(swaps, gains)
+            if affordable < min(len(ranked), 5):
+                return ranked
+            swaps = ranked[:affordable]
+        label = survey.answer.label
+        scores = class_scores(question(self.classifier, survey.reading.text, swaps))
+        margins = scores[:, label] - np.delete(scores, label, axis=1).max(1)
+        return _best_of_each_site(swaps, margins[0] - margins[1:], least=0)
+
+    def _swaps(self, survey: Survey, source: str, tolerance: float) -> tuple[list[Edit], Floats]:
+        """Swaps, and what each gains on the opinions. Sites that bear the label tend to lead."""
+        reading, originals = survey.reading, self.surveyor.originals
+        sites, stream = reading.sites, reading.stream
+        left, right = stream[sites.first - 1], stream[sites.after]
+        classes = survey.answer.label, survey.rival
+        support = self.surveyor.opinions.support(left, sites.words, right, *classes).sum(1)
+        noise = self.random.gumbel(size=len(support)) * np.abs(support).sum() / (len(support) + 1)
+        order = np.argsort(-(support + noise), kind="stable")
+
         swaps: list[Edit] = []
-        for start, end in reading.spans[
-            order[(reading.after - reading.first)[order] == 1]
-        ].tolist():
-            word = reading.text[start:end].lower()
-            if word in self.untouched:
-                continue
-            others = self._typos(word) if source == "typo" else self.tables[source].get(word, [])
-            if source == "glove":
-                others = self.random.permutation(others)[:8].tolist()
+        places: list[int] = []
+        for site in order[(sites.after - sites.first)[order] == 1]:
+            start, end = sites.spans[site].tolist()
+            others = self._replacements(reading.text[start:end].lower(), source)
             swaps += [Edit(start, end, other) for other in others]
-            if len(swaps) >= self.queries:
+            places += [site] * len(others)
+            if len(swaps) >= SWAPS_TRIED * (1 if tolerance == np.inf else 3):
                 break
-        return swaps[: self.queries]
+
+        words = np.array([originals.numbers.get(s.replacement, UNSEEN) for s in swaps], np.int64)
+        as_given = originals.model.log_between(left, sites.words, right)[places]
+        around = left[places], words, right[places]
+        change = originals.model.log_between(*around) - as_given
+        gains = support[places] - self.surveyor.opinions.support(*around, *classes).sum(1)
+        # GloVe's neighbours include opposites, which read well and truly change the label.
+        ceiling = 0 if source == "glove" else np.inf
+        kept = np.flatnonzero((-tolerance < change) & (change < ceiling))[:SWAPS_TRIED]
+        return [swaps[row] for row in kept], gains[kept]
+
+    def _replacements(self, word: str, source: str) -> list[str]:
+        if source == "typo":
+            return self._some(self._typos(word), TYPOS_A_WORD)
+        listed = self.tables[source].get(word, [])
+        return self._some(listed, GLOVE_A_WORD) if source == "glove" else listed
+
+    def _some(self, words: list[str], count: int) -> list[str]:
+        return [words[index] for index in self.random.permutation(len(words))[:count]]
 
     def _typos(self, word: str) -> list[str]:
         if len(word) < 3:
             return []
         letter = string.ascii_lowercase[self.random.integers(26)]
-        a, b, c, d, e = self.random.integers(1, len(word), size=5)
+        at = self.random.integers(1, len(word))
         typos = [
-            word[: a - 1] + word[a] + word[a - 1] + word[a + 1 :],
-            word[:b] + word[b + 1 :],
-            word[:c] + letter + word[c:],
-            word[:d] + letter + word[d + 1 :],
-            word[:e] + " " + word[e:],
+            word[: at - 1] + word[at] + word[at - 1] + word[at + 1 :],
+            word[:at] + word[at + 1 :],
+            word[:at] + letter + word[at:],
+            word[:at] + letter + word[at + 1 :],
+            word[:at] + " " + word[at:],
         ]
-        return self.random.permutation(typos)[:TYPOS_A_WORD].tolist()
+        return [typo for typo in typos if typo != word]
 
 
-def _as_one(text: str, edits: list[Edit]) -> Edit:
-    return Edit(0, len(text), apply_edits(text, edits))
+def _best_of_each_site(swaps: list[Edit], gains: Floats, least: float = -np.inf) -> list[Edit]:
+    best: dict[int, Edit] = {}
+    for row in np.argsort(-gains, kind="stable"):
+        if gains[row] > least:
+            best.setdefault(swaps[row].start, swaps[row])
+    return list(best.values())[:MAX_EDITS]
 
 
-def _rehearsed(text: str, edits: list[Edit], pushed: bool) -> Rehearsed:
-    starts, shift = set(), 0
+def _starts(edits: list[Edit]) -> list[int]:
+    starts, shift = [], 0
     for start, end, replacement in sorted(edits):
-        starts.add(start + shift)
+        starts.append(start + shift)
         shift += len(replacement) - (end - start)
-    return Rehearsed(apply_edits(text, edits), frozenset(starts), pushed)
+    return starts

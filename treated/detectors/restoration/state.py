@@ -22,14 +22,18 @@ def read_part(folder: Path, name: str, kind: type[Part]) -> Part:
 
 
 def write_originals(folder: Path, originals: Originals) -> None:
-    write_json(folder / "words.json", originals.words)
+    write_json(
+        folder / "words.json", {"all": originals.words, "function": originals.function_words}
+    )
     write_part(folder, "language-model", originals.model)
     write_part(folder, "swaps", originals.swaps)
 
 
 def read_originals(folder: Path) -> Originals:
+    words = read_json(folder / "words.json")
     return Originals(
-        read_json(folder / "words.json"),
+        words["all"],
+        words["function"],
         read_part(folder, "language-model", LanguageModel),
         read_part(folder, "swaps", SwapTable),
     )

@@ -5,146 +5,128 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treated.data import lexicons
+from treated.detectors.restoration.context import ContextModel
 from treated.detectors.restoration.corpus import UNSEEN, Corpus
 from treated.detectors.restoration.language_model import Singles
-from treated.detectors.restoration.opinion import Opinion
+from treated.detectors.restoration.opinions import Opinions
 from treated.detectors.restoration.originals import Originals, Reading
 from treated.detectors.restoration.pairs import Ints
-from treated.detectors.restoration.victim import lead
-from treated.models.classifier import Floats
+from treated.detectors.restoration.victim import Answer, answers
+from treated.models.classifier import Floats, Prediction
 
-TOPIC_WIDTH = 96
-EDIT_RATE = 0.003
-TINY = 1e-6
-
-
-@dataclass(frozen=True)
-class Topics:
-    """Unit word vectors of few dimensions, in bytes; zero for a word that has none."""
-
-    vectors: NDArray[np.int8]
-
-    @classmethod
-    def compress(cls, vectors: Singles) -> Self:
-        _, axes = np.linalg.eigh(vectors.T @ vectors)
-        return cls(np.round(127 * _unit(vectors @ axes[:, -TOPIC_WIDTH:])).astype(np.int8))
-
-    def __getitem__(self, words: Ints) -> Singles:
-        return self.vectors[words] / np.float32(127)
+TOTAL_ODDS = 0  # the feature that holds the log-odds of all of a site's candidates
+UNLISTED_ODDS = 1e-5  # of an original that no source proposes
+GREED = np.array([2.0, 1.0])  # how much likelier a swap is for each unit gained on each opinion
 
 
 @dataclass(frozen=True)
 class Survey:
     reading: Reading
-    label: int  # the victim's
-    features: Floats  # [sites, features]
+    answer: Answer
+    rival: int  # the class that the text most likely had, if it was attacked
+    leads: Floats  # of the victim's label over the rival, in each opinion
     odds: Floats  # that each candidate is its site's original
-    opinions: Floats  # [opinions, classes]
-    shifts: Floats  # in `opinions`, were a site put right: [sites, opinions, classes]
-    saliency: Floats  # how much each site's word supports the label
+    gains: Floats  # how much of `leads` each site's swap would have made, [sites, 2]
+    features: Floats  # [sites, features]
 
 
 @dataclass(frozen=True)
 class Surveyor:
     originals: Originals
-    topics: Topics
-    opinions: tuple[Opinion, Opinion]
+    context: ContextModel
+    opinions: Opinions
 
     @classmethod
     def fit(
         cls,
         originals: Originals,
         corpus: Corpus,
+        labelled: Corpus,
         labels: Ints,
         classes: int,
-        allowed: Sequence[str],
+        glove: bool,
+        seed: int,
     ) -> Self:
-        size = len(originals.words)
-        vectors = np.zeros((size, 1), dtype=np.float32)
-        if "glove" in allowed:
-            glove = lexicons.glove()
-            vectors = np.zeros((size, glove.vectors.shape[1]), dtype=np.float32)
-            rows = [originals.numbers[word] for word in glove.words]
-            vectors[rows] = _unit(glove.vectors - glove.vectors.mean(0))
-        opinions = (
-            Opinion.from_ngrams(corpus, labels, classes, size),
-            Opinion.from_vectors(corpus, labels, classes, vectors),
-        )
-        return cls(originals, Topics.compress(vectors), opinions)
+        vectors = _unit_vectors(originals) if glove else np.zeros((len(originals.words), 1), "f")
+        context = ContextModel.fit(corpus.novel_stream, vectors, originals.model.log_unigram, seed)
+        return cls(originals, context, Opinions.fit(labelled, labels, classes, vectors))
 
-    def survey(self, reading: Reading, label: int) -> Survey:
-        model, words, sites = self.originals.model, reading.words, reading.sites
-        size = len(words)
+    def survey_all(self, texts: Sequence[str], prediction: Prediction) -> list[Survey]:
+        return list(map(self.survey, map(self.originals.read, texts), answers(prediction)))
+
+    def survey(self, reading: Reading, answer: Answer) -> Survey:
+        sites, candidates, stream = reading.sites, reading.candidates, reading.stream
+        size = len(sites.words)
+        scores = self.opinions.scores(stream)
+        rival = answer.rival(scores.sum(0))
+
+        # The sites' own words and all candidates go through each model together.
+        owners = np.concatenate([np.arange(size), candidates.sites])
+        words = np.concatenate([sites.words, candidates.originals])
+        left, right = stream[sites.first - 1][owners], stream[sites.after][owners]
+        support = self.opinions.support(left, words, right, answer.label, rival)
+        suits = self.context.suitability(stream, sites, owners, words)
+        gains = np.clip(support[candidates.sites] - support[size:], -6, 6)
+        better = suits[size:] - suits[candidates.sites]
 
         def by_site(values: Floats) -> Floats:
-            return np.bincount(sites, values, size)
+            return np.bincount(candidates.sites, values, size).astype(np.float64, copy=False)
 
-        opinions = np.stack([opinion.scores(reading.stream) for opinion in self.opinions])
-        removals = np.stack([opinion.removals(reading) for opinion in self.opinions], axis=1)
-        changes = removals[sites] + np.stack(
-            [opinion.insertions(reading, sites, reading.originals) for opinion in self.opinions], 1
-        )
-        leads = lead(opinions, label)
-        gains = np.clip(leads - lead(opinions + changes, label), -6, 6)
-        supports = leads - lead(opinions + removals, label)
+        by_source = candidates.odds * np.exp(0.5 * better)[:, None]
+        odds = by_source.sum(1) * np.exp(gains @ GREED)
+        total = by_site(odds) + UNLISTED_ODDS
+        shares = odds / total[candidates.sites]
+        # An unlisted original is taken to be neutral: all of the word's support was gained.
+        site_gains = np.column_stack([by_site(shares * column) for column in gains.T])
+        site_gains += support[:size] * (UNLISTED_ODDS / total)[:, None]
+        source_totals = np.array([by_site(column) for column in by_source.T])
 
-        by_source = EDIT_RATE * reading.chances * np.exp(reading.log_ratios)[:, None]
-        plain = by_source.sum(1)
-        odds = plain * np.exp(2 * gains[:, 0] + gains[:, 1])
-        total = by_site(odds) + TINY
-        shares = odds / total[sites]
-        # With no likely candidate, putting a site right means taking its word out.
-        shifts = removals * (TINY / total)[:, None, None]
-        np.add.at(shifts, sites, shares[:, None, None] * changes)
-
-        vectors = self.topics[reading.stream]
-        rarity = 1 / (1 + 1000 * np.exp(model.log_unigram[reading.stream]))
-        own = self.topics[words]
-        topic = _unit(rarity @ vectors - rarity[reading.first, None] * vectors[reading.first])
-        left, right = vectors[reading.first - 1], vectors[reading.after]
-        surroundings = np.stack([topic, left, right], axis=1)
-        meant = np.zeros_like(own)
-        likely = np.flatnonzero(shares > 0.05)
-        np.add.at(
-            meant,
-            sites[likely],
-            shares[likely, None].astype(np.float32) * self.topics[reading.originals[likely]],
-        )
-
-        unigram = model.log_unigram[words]
-        per_text = np.ones(size)
-        features = np.column_stack(
+        features = np.array(
             [
-                unigram,
-                model.log_listed[words],
-                np.log1p(model.counts[words]),
-                model.counts[words] == 0,
-                words == UNSEEN,
-                reading.after - reading.first == 2,
-                reading.after - reading.first == 3,
-                np.log(reading.spans[:, 1] - reading.spans[:, 0]),
-                reading.steps[reading.first - 1] - model.log_unigram[reading.stream[reading.first]],
-                reading.steps[reading.after - 1] - model.log_unigram[reading.stream[reading.after]],
-                np.log(model.fallback[reading.stream[reading.first - 1]]),
-                model.log_unigram[reading.stream[reading.after]],
-                *(np.log(by_site(column) + TINY) for column in by_source.T),
-                np.log(by_site(plain) + TINY),
                 np.log(total),
-                by_site(shares * model.log_unigram[reading.originals]),
-                supports,
-                leads - lead(opinions + shifts, label),
-                np.einsum("sd,skd->sk", own, surroundings),
-                np.einsum("sd,skd->sk", meant, surroundings),
-                np.einsum("sd,sd->s", own, meant),
-                per_text * np.log(len(reading.stream)),
-                per_text * model.log_unigram[reading.stream].mean(),
+                *self._oddness(reading),
+                suits[:size],
+                *support[:size].T,
+                *site_gains.T,
+                *np.log(source_totals + UNLISTED_ODDS),
+                np.log(source_totals.sum(0) + UNLISTED_ODDS),
+                by_site(shares * better),
+                by_site(shares * self.originals.model.log_unigram[candidates.originals]),
             ]
-        )
-        return Survey(reading, label, features, odds, opinions, shifts, supports.sum(1))
+        ).T
+        leads = scores[:, answer.label] - scores[:, rival]
+        return Survey(reading, answer, rival, leads, odds, site_gains, features)
+
+    def _oddness(self, reading: Reading) -> Sequence[np.ndarray]:
+        """How rare each site's word is, and how well it joins its neighbours."""
+        model, sites, stream = self.originals.model, reading.sites, reading.stream
+        counts, unigrams = model.counts[sites.words], model.log_unigram[stream]
+        token_counts = sites.after - sites.first
+        return [
+            model.log_unigram[sites.words],
+            model.log_listed[sites.words],
+            np.log1p(counts),
+            counts == 0,
+            sites.words == UNSEEN,
+            token_counts == 2,
+            token_counts == 3,
+            np.log(sites.spans[:, 1] - sites.spans[:, 0]),
+            reading.steps[sites.first - 1] - unigrams[sites.first],
+            reading.steps[sites.after - 1] - unigrams[sites.after],
+            np.log(model.fallback[stream[sites.first - 1]]),
+            unigrams[sites.after],
+            np.full(len(counts), np.log(len(stream))),
+            np.full(len(counts), unigrams.mean()),
+        ]
 
 
-def _unit(vectors: Singles) -> Singles:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-6))
+def _unit_vectors(originals: Originals) -> Singles:
+    """GloVe, centred, in the order of the vocabulary; zeros for a word that it lacks."""
+    glove = lexicons.glove()
+    centred = glove.vectors - glove.vectors.mean(0)
+    vectors = np.zeros((len(originals.words), centred.shape[1]), dtype=np.float32)
+    rows = [originals.numbers[word] for word in glove.words]
+    vectors[rows] = centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-6)
+    return vectors

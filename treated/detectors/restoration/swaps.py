@@ -51,7 +51,7 @@ class SwapTable:
 
     offsets: Ints  # the rows of w are offsets[w]:offsets[w + 1]
     originals: NDArray[np.int32]
-    chances: NDArray[np.float16]  # [rows, LEXICONS]
+    chances: Singles  # [rows, LEXICONS]
 
     @classmethod
     def build(
@@ -73,9 +73,9 @@ class SwapTable:
         odds = np.log(chances.sum(1)) + log_unigram[original] - log_unigram[word]
         order = np.lexsort((-odds, word))
         place = np.arange(len(order)) - np.searchsorted(word, word[order])
-        kept = order[(place < 16) & (odds[order] > -5)]
+        kept = order[(place < 12) & (odds[order] > -4)]
         offsets = np.searchsorted(word[kept], np.arange(len(numbers) + 1))
-        return cls(offsets, original[kept].astype(np.int32), chances[kept].astype(np.float16))
+        return cls(offsets, original[kept].astype(np.int32), chances[kept].astype(np.float32))
 
     def rows(self, words: Ints) -> tuple[Ints, Ints]:
         """Every row of every word, and for each row the place in `words` that it is for."""

@@ -1,6 +1,7 @@
-"""How the victim is questioned: by margins, and within a budget."""
+"""The victim's answers, as margins."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +11,37 @@ from treated.text import Edit
 LOWEST_LOG = -30.0  # a classifier may answer with probabilities of exactly 0
 
 
+class Answer(NamedTuple):
+    label: int
+    margin: float  # the victim's own log-odds of its label against the runner-up
+    scores: Floats  # for each class; see `class_scores`
+
+    def rival(self, other_scores: Floats) -> int:
+        """The likeliest class but the label, given the scores of other classifiers as well."""
+        scores = self.scores + other_scores
+        scores[self.label] = -np.inf
+        return int(scores.argmax())
+
+
 def has_fast_edits(classifier: Classifier) -> bool:
     return type(classifier).predict_edits is not Classifier.predict_edits
 
 
+def _logs(probabilities: Floats) -> Floats:
+    return np.log(np.maximum(probabilities, np.exp(LOWEST_LOG)))
+
+
 def class_scores(prediction: Prediction) -> Floats:
     """Log probabilities, [texts, classes]; the references' mean, which saturates less, if any."""
-    probabilities = prediction.references
-    if probabilities is None:
-        probabilities = prediction.probabilities[:, None]
-    return np.log(np.maximum(probabilities, np.exp(LOWEST_LOG))).mean(1)
+    if prediction.references is None:
+        return _logs(prediction.probabilities)
+    return _logs(prediction.references).mean(1)
 
 
-def lead(scores: Floats, label: int) -> Floats:
-    """How far `label` is ahead of its best rival, along the last axis."""
-    rivals = scores.copy()
-    rivals[..., label] = -np.inf
-    return scores[..., label] - rivals.max(-1)
+def answers(prediction: Prediction) -> list[Answer]:
+    ranked = np.sort(_logs(prediction.probabilities), axis=1)
+    labels, margins = prediction.probabilities.argmax(1), ranked[:, -1] - ranked[:, -2]
+    return list(map(Answer, labels.tolist(), margins.tolist(), class_scores(prediction)))
 
 
 def question(classifier: Classifier, text: str, edits: Sequence[Edit]) -> Prediction:

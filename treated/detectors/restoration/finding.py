@@ -1,0 +1,81 @@
+"""From the odds that each site was changed to the features of the whole text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from treated.detectors.restoration.network import Network
+from treated.detectors.restoration.originals import Originals
+from treated.detectors.restoration.repair import without_overlaps
+from treated.detectors.restoration.survey import Survey
+from treated.detectors.restoration.victim import class_scores
+from treated.models.classifier import Classifier, Floats
+from treated.text import Edit, apply_edits
+
+MAX_SUSPECTS = 200
+NAMED_ODDS = 1e-3  # a candidate with lower odds is not named as the original
+RESTORED_CHANCE = 0.25  # sites above it are put right before the victim is asked again
+# A sound weight for each of `Finding.features`, for when there are few rehearsals to learn from.
+TEXT_PRIOR = np.array([0, 0, 0, 0.2, 0.2, 0.4, 0.2, 0.2, 0.4, 0.1, 0.1, 0.1, 0.2, 0.3, 0])
+
+
+@dataclass(frozen=True)
+class Finding:
+    survey: Survey
+    log_odds: Floats  # that each site was changed
+    chances: Floats  # the same, as probabilities
+
+    @classmethod
+    def of(cls, survey: Survey, site_judge: Network) -> Self:
+        log_odds = site_judge(survey.features)
+        return cls(survey, log_odds, (1 + np.tanh(log_odds / 2)) / 2)
+
+    def undoing(self, originals: Originals, unknown_token: str, chance: float) -> list[Edit]:
+        """Edits that put right each site that was changed with more than this chance."""
+        reading, odds = self.survey.reading, self.survey.odds
+        suspects = np.flatnonzero(self.chances > chance)
+        edits = []
+        for site in suspects[np.argsort(-self.log_odds[suspects], kind="stable")][:MAX_SUSPECTS]:
+            own = np.flatnonzero((reading.candidates.sites == site) & (odds > NAMED_ODDS))
+            if len(own):
+                edits.append(originals.edit(reading, own[odds[own].argmax()]))
+            else:
+                start, end = reading.sites.spans[site].tolist()
+                edits.append(Edit(start, end, unknown_token))
+        return without_overlaps(edits)
+
+    def features(self, restored_scores: Floats) -> Floats:
+        """Each rises with suspicion. `restored_scores` are the victim's, for the restored text."""
+        survey, answer = self.survey, self.survey.answer
+        victim = np.array([answer.scores, restored_scores])
+        victim = victim[:, answer.label] - victim[:, survey.rival]
+        leads = np.append(survey.leads, victim[0])
+        gains = np.append(self.chances @ survey.gains, victim[0] - victim[1])
+        return np.concatenate(
+            [
+                np.arcsinh(np.concatenate([-leads, gains - leads, gains])),
+                np.sort(np.append(self.log_odds, [-10, -10, -10]))[-3:].clip(-10, 10),
+                [
+                    -np.log(answer.margin + 0.05),
+                    np.log(self.chances.sum() + 0.01),
+                    -np.log(len(survey.reading.stream)),
+                ],
+            ]
+        )
+
+
+def text_features(
+    findings: Sequence[Finding], classifier: Classifier, originals: Originals
+) -> Floats:
+    """[texts, features]. The victim reads each text that has suspects once more, restored."""
+    restored = {
+        row: apply_edits(finding.survey.reading.text, edits)
+        for row, finding in enumerate(findings)
+        if (edits := finding.undoing(originals, classifier.unknown_token, RESTORED_CHANCE))
+    }
+    scores = np.array([finding.survey.answer.scores for finding in findings])
+    if restored:
+        scores[list(restored)] = class_scores(classifier.predict(list(restored.values())))
+    return np.array(list(map(Finding.features, findings, scores)))
