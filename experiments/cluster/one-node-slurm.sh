@@ -62,6 +62,7 @@ PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 NodeName=$node NodeAddr=127.0.0.1 CPUs=${SLURM_TEST_CPUS:-8} RealMemory=16000
 PartitionName=main Nodes=$node Default=YES PriorityTier=1
+PartitionName=graceful Nodes=$node PriorityTier=1 GraceTime=60
 PartitionName=urgent Nodes=$node PriorityTier=2
 CONF
 }

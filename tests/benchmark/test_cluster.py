@@ -3,6 +3,7 @@ import re
 import shlex
 import signal
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -99,11 +100,13 @@ def test_what_cannot_be_submitted_says_why(tmp_path, capsys, settings, message):
 
 
 def warn_the_training_job(cache, out):
-    """Sends the time-limit warning to the job's task, once it has finished an epoch."""
+    """Pre-empts the job's task as submitit does, once it has finished an epoch."""
     wait_for(lambda: list(cache.glob("stages/victim/*/scratch/last.ckpt")))
     (log,) = out.glob("jobs/*/*_log.out")
     controller = log.name.partition("_")[0]
     task = Path(f"/proc/{controller}/task/{controller}/children").read_text()
+    os.kill(int(task), signal.SIGTERM)
+    time.sleep(0.2)
     os.kill(int(task), signal.SIGUSR2)
 
 

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +19,8 @@ from submitit.helpers import Checkpointable
 from treated.benchmark.schema import Config
 from treated.errors import UserError
 from treated.store import write_atomically
+
+_WARNING_LAG_SECONDS = 2  # some clusters send SIGTERM first, and the warning right after it
 
 
 @dataclass
@@ -71,15 +75,24 @@ class Job(Checkpointable):
 
 
 def _requeue_when_warned() -> None:
-    """Slurm warns of a time-out with submitit's signal, and of a pre-emption with SIGTERM."""
+    """Slurm warns of a time-out with submitit's signal, and of a pre-emption with SIGTERM.
+
+    Any other SIGTERM ends the job: Slurm has cancelled it, requeued it, or seen a task fail.
+    """
     warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
     submitit_requeue: Any = signal.getsignal(warning)
+    received: list[int] = []
 
     def stop(number: int, frame: FrameType | None) -> None:
-        # Requeueing sends SIGTERM too, which must not cut short `scontrol` or W&B's last words.
+        received.append(number)
+        if len(received) > 1:
+            return
+        # Requeueing sends SIGTERM to the whole job, and `scontrol` must inherit deafness to it.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        signal.signal(warning, signal.SIG_IGN)
-        if number == warning or _left_running():
+        preempted = number == signal.SIGTERM and _in_grace_time()
+        if number == signal.SIGTERM and not preempted:
+            time.sleep(_WARNING_LAG_SECONDS)
+        if preempted or warning in received:
             try:
                 submitit_requeue(warning, frame)
             except Exception as error:  # let through, it would pass for one text's error
@@ -90,13 +103,14 @@ def _requeue_when_warned() -> None:
     signal.signal(signal.SIGTERM, stop)
 
 
-def _left_running() -> bool:
-    """True in a pre-emption's grace time. False once Slurm has cancelled or requeued the job."""
+def _in_grace_time() -> bool:
+    """Whether Slurm has chosen this job for pre-emption, but has not stopped it yet."""
     job = submitit.JobEnvironment()
     if job.cluster != "slurm":
         return False
-    query = ["squeue", "--noheader", "--format=%T", f"--jobs={job.job_id}"]
-    return subprocess.run(query, capture_output=True, text=True).stdout.strip() == "RUNNING"
+    query = ["scontrol", "show", "job", job.job_id]
+    answer = subprocess.run(query, capture_output=True, text=True, errors="replace").stdout
+    return "JobState=RUNNING" in answer and bool(re.search(r"PreemptTime=\d", answer))
 
 
 def _fail(error: Exception) -> NoReturn:

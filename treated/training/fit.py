@@ -29,6 +29,7 @@ from treated.training.history import HistoryLogger
 from treated.training.job import TrainingJob
 from treated.training.options import check_options
 from treated.training.recipe import Recipe
+from treated.training.team import Invitation
 
 
 def fit(
@@ -61,7 +62,7 @@ def fit(
     TrainedClassifier(module.network.float(), assembly.encoder, splits.labels).save(folder)
 
 
-def take_part(invitation: ranks.Invitation, rank: int) -> None:
+def take_part(invitation: Invitation, rank: int) -> None:
     """Be a later rank of the training that `fit` began in another process."""
     job = TrainingJob.from_json(Path(invitation.job_file).read_text())
     trainer = _trainer(job, rank=rank, on_point=None)
