@@ -3,7 +3,6 @@
 TextAttack is slow to import, so only a `module:Class` recipe makes this module import it.
 """
 
-import difflib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,13 +10,14 @@ from typing import Any
 
 from treated.attacks import hub
 from treated.data import resources
-from treated.errors import UserError
+from treated.errors import UserError, unknown
 
-VERSION = 1  # raise it when any attack's output changes: cache keys hold it
+VERSION = 2  # raise it when any attack's output changes: cache keys hold it
 GOALS = ("flip", "confident", "adaptive")
 VECTORS = "counterfitted-vectors"
 
-# Each recipe's class in TextAttack, and those of its parts that need data or a stand-in.
+# Each recipe's class in TextAttack, and those of its parts that need data or that act otherwise
+# than as published. (The greedy search does so only where a swap can split a word.)
 RECIPES = {
     "pwws": ("PWWSRen2019", "StopwordModification WordSwapWordNet"),
     "genetic": (
@@ -29,7 +29,7 @@ RECIPES = {
     "deepwordbug": ("DeepWordBugGao2018", "StopwordModification"),
     "textbugger": (
         "TextBuggerLi2018",
-        "StopwordModification WordSwapEmbedding UniversalSentenceEncoder",
+        "StopwordModification WordSwapEmbedding UniversalSentenceEncoder GreedyWordSwapWIR",
     ),
     "bae": (
         "BAEGarg2019",
@@ -48,6 +48,7 @@ _STAND_INS = {
     "model.",
     "AlzantotGeneticAlgorithm": "Mended: fitter parents are preferred, and crossover keeps to the "
     "cap on changed words.",
+    "GreedyWordSwapWIR": "Mended: the search keeps its place after a word is split.",
 }
 
 logger = logging.getLogger(__name__)
@@ -116,12 +117,7 @@ def _parts(recipe: str) -> set[str]:
         from treated.attacks.engine.recipes import parts_named_by
 
         return parts_named_by(recipe)
-    close = difflib.get_close_matches(recipe.lower(), RECIPES, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise UserError(
-        f"Unknown attack recipe {recipe!r}.{hint} "
-        f"Choose from {', '.join(RECIPES)}, or give module:Class."
-    )
+    raise unknown("attack recipe", recipe, RECIPES)
 
 
 def _lexicons(spec: AttackSpec, parts: set[str]) -> Iterator[str]:
@@ -141,5 +137,3 @@ def _stand_ins(spec: AttackSpec, parts: set[str]) -> Iterator[str]:
     if "WordSwapEmbedding" in parts and neighbour_source(spec.recipe) != VECTORS:
         yield "A table of at most 8 neighbours a word stands in for the counter-fitted vectors."
     yield from (sentence for part, sentence in _STAND_INS.items() if part in parts)
-    if spec.recipe == "textbugger":
-        yield "Mended: the search keeps its place after a word is split."

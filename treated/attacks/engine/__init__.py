@@ -5,7 +5,6 @@ logging. This runs before any module of the package, and imports it without thos
 """
 
 import importlib
-import logging
 import os
 import sys
 import tempfile
@@ -36,7 +35,5 @@ def _import_textattack() -> None:
 if "textattack" not in sys.modules:
     _import_textattack()
 
-_shared = sys.modules["textattack.shared"]
-_shared.logger.setLevel(logging.ERROR)  # it warns of every victim that is not one of its own
 # TextAttack drops whatever follows this marker in a text. U+FDD0 is reserved as a non-character.
-_shared.AttackedText.SPLIT_TOKEN = "\0\ufdd0\0"
+sys.modules["textattack.shared"].AttackedText.SPLIT_TOKEN = "\0\ufdd0\0"

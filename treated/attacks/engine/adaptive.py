@@ -65,7 +65,7 @@ class VictimFirst:
         if not flagged or text.num_words != original.num_words:
             return result
         self.undoing = True
-        result.score = _flagged_score(self._ask([result])[0][1])
+        result.score = goal.tied(_flagged_score(self._ask([result])[0][1]))
 
         def without(indices: list[int]) -> list[Any]:
             text = result.attacked_text

@@ -1,32 +1,30 @@
 """TextAttack's cheaper constraints: without downloads, and faster where that matters."""
 
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from rapidfuzz.distance import Levenshtein
-from textattack.constraints import Constraint
+from textattack.constraints import Constraint, PreTransformationConstraint
 from textattack.constraints.grammaticality import PartOfSpeech
 from textattack.constraints.overlap import LevenshteinEditDistance
-from textattack.constraints.pre_transformation import StopwordModification
 from textattack.shared import AttackedText
 
 from treated.data import lexicons
 
 
-class FastStopWords(StopwordModification):
-    """Searches ask about one text many times in a row."""
+class Remembered(PreTransformationConstraint):
+    """Answers for another constraint. Searches ask about one text many times in a row."""
 
-    _text: AttackedText | None = None
-    _indices: set[int]
+    def __init__(self, constraint: PreTransformationConstraint) -> None:
+        self.check_compatibility = cache(constraint.check_compatibility)
+        self._constraint = constraint
+        self._text: AttackedText | None = None
+        self._indices: set[int] = set()
 
-    def __call__(self, current_text: AttackedText, transformation: Any) -> set[int]:
-        if not self.check_compatibility(transformation):
-            return super().__call__(current_text, transformation)
-        if current_text is not self._text:
-            self._text, self._indices = current_text, self._get_modifiable_indices(current_text)
+    def _get_modifiable_indices(self, text: AttackedText) -> set[int]:
+        if text is not self._text:
+            self._text, self._indices = text, self._constraint._get_modifiable_indices(text)
         return self._indices
-
-    check_compatibility = lru_cache(maxsize=256)(StopwordModification.check_compatibility)
 
 
 class FastEditDistance(LevenshteinEditDistance):

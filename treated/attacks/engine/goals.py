@@ -23,6 +23,7 @@ from treated.text import Edit
 CONFIDENT_BELOW = 0.1
 SUCCEEDED, SEARCHING = GoalFunctionResultStatus.SUCCEEDED, GoalFunctionResultStatus.SEARCHING
 _QUERIES_BETWEEN_CLOCK_CHECKS = 64
+_ROUNDING = 1e-5
 
 
 class OutOfTime(Exception):
@@ -67,6 +68,7 @@ class Goal(UntargetedClassification):
     def __init__(self, victim: Victim, name: str, query_budget: float) -> None:
         super().__init__(victim, query_budget=query_budget, model_batch_size=128)
         self.name = name
+        self._scores: dict[float, dict[int, float]] = defaultdict(dict)
         self.steering: Any = None  # an adaptive attack sets it, to rescore results by the guard
 
     def _should_skip(self, model_output: Any, attacked_text: AttackedText) -> bool:
@@ -81,7 +83,27 @@ class Goal(UntargetedClassification):
         results = self._results(attacked_text_list, check_skip)
         if self.steering:
             self.steering.revise(results)
+        for result in results:
+            result.score = self.tied(result.score)
         return results, self.num_queries == self.query_budget
+
+    def tied(self, score: float) -> float:
+        """An earlier score that differs from this one by rounding alone, else this one.
+
+        Rounding varies with the batch, and a search would take it for progress. Scores are compared
+        as log-odds, within each of the adaptive goal's tiers.
+        """
+        tier, part = divmod(score, 1)
+        if not 0 < part < 1:
+            return score
+        key, seen = round(math.log(part / (1 - part)) / _ROUNDING), self._scores[tier]
+        return (
+            seen.get(key) or seen.get(key - 1) or seen.get(key + 1) or seen.setdefault(key, score)
+        )
+
+    def clear_cache(self) -> None:
+        super().clear_cache()
+        self._scores.clear()
 
     def _results(self, texts: list[AttackedText], check_skip: bool) -> list[Any]:
         return super().get_results(texts, check_skip)[0]

@@ -5,7 +5,9 @@ import inspect
 import math
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -42,22 +44,28 @@ def parts_named_by(name: str) -> set[str]:
     """The TextAttack classes that a recipe's module imports by name."""
     return {
         key
-        for key, value in _namespace(recipe_class(name)).items()
+        for key, value in vars(_module(recipe_class(name))).items()
         if inspect.isclass(value) and value.__module__.startswith("textattack.")
     }
 
 
-def _namespace(recipe: Any) -> dict[str, Any]:
-    return vars(sys.modules[recipe.build.__module__])
+def _module(recipe: Any) -> ModuleType:
+    return sys.modules[recipe.build.__module__]
 
 
+# It warns of every victim that is not one of TextAttack's own.
+@mock.patch(
+    "textattack.shared.validators.validate_model_goal_function_compatibility", lambda *_: None
+)
 def build_attack(spec: AttackSpec, victim: Victim, device: str) -> textattack.Attack:
     """The recipe's constraints, transformation and search, with the spec's goal."""
     textattack.shared.utils.device = torch.device(device)
     recipe, parts = recipe_class(spec.recipe), parts_named_by(spec.recipe)
-    stand_ins = {k: v for k, v in _stand_ins(spec, victim, device).items() if k in parts}
     try:
-        with mock.patch.dict(_namespace(recipe), stand_ins):
+        with ExitStack() as replacements:
+            for name, stand_in in _stand_ins(spec, victim, device).items():
+                if name in parts:
+                    replacements.enter_context(mock.patch.object(_module(recipe), name, stand_in))
             published = recipe.build(victim)
     except UserError:
         raise
@@ -74,10 +82,10 @@ def build_attack(spec: AttackSpec, victim: Victim, device: str) -> textattack.At
         search.caps = [c for c in published.constraints if isinstance(c, MaxWordsPerturbed)]
     budget = min(spec.query_budget or math.inf, published.goal_function.query_budget)
     goal = (FastGoal if spec.accelerate else Goal)(victim, spec.goal, budget)
-    # Another recipe's constraints may depend on TextAttack's caches.
-    kind = searches.FastAttack if spec.accelerate and spec.recipe in RECIPES else textattack.Attack
-    every_constraint = [*published.pre_transformation_constraints, *published.constraints]
-    return kind(goal, every_constraint, published.transformation, search)
+    kind, before = textattack.Attack, published.pre_transformation_constraints
+    if spec.accelerate and spec.recipe in RECIPES:  # another may depend on TextAttack's caches
+        kind, before = searches.FastAttack, [constraints.Remembered(each) for each in before]
+    return kind(goal, [*before, *published.constraints], published.transformation, search)
 
 
 def _stand_ins(spec: AttackSpec, victim: Victim, device: str) -> dict[str, Callable[..., Any]]:
@@ -86,7 +94,7 @@ def _stand_ins(spec: AttackSpec, victim: Victim, device: str) -> dict[str, Calla
     def stop_words(stopwords: Any = None, language: str = "english") -> StopwordModification:
         if stopwords is None and language == "english":
             stopwords = lexicons.stop_words(spec.stop_words)
-        return (constraints.FastStopWords if fast else StopwordModification)(stopwords, language)
+        return StopwordModification(stopwords, language)
 
     def neighbours(max_candidates: int = 15, embedding: Any = None) -> Any:
         if embedding is None:

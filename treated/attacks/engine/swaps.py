@@ -1,7 +1,8 @@
 """TextAttack's word swaps, fed from this project's lexicons rather than from downloads."""
 
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from transformers import AutoModelForMaskedLM
 
 from treated.attacks import hub
 from treated.attacks.engine.lazy_text import words_in
-from treated.attacks.engine.pretrained import open_model
+from treated.attacks.engine.pretrained import open_model, tokenizable
 from treated.attacks.spec import VECTORS
-from treated.data import lexicons
+from treated.data import lexicons, resources
 from treated.errors import UserError
 
 
@@ -81,13 +82,13 @@ class Vectors(WordEmbedding):
 
 
 def counterfitted() -> Vectors:
-    words, vectors = lexicons.counterfitted_vectors()
-    if not _VECTORS or _VECTORS[0].embedding_matrix is not vectors:
-        _VECTORS[:] = [Vectors(words, vectors)]
-    return _VECTORS[0]
+    return _shared_vectors(resources.locate(VECTORS))
 
 
-_VECTORS: list[Vectors] = []  # the one that every search of this process shares
+@cache
+def _shared_vectors(path: Path) -> Vectors:
+    """`path` makes the memo miss if the data folder changes."""
+    return Vectors(*lexicons.counterfitted_vectors())
 
 
 @lru_cache(maxsize=2**16)
@@ -107,17 +108,24 @@ class HomoglyphSwap(WordSwapHomoglyphSwap):
 
 
 class MaskedLMSwap(WordSwapMaskedLM):
+    padding = "max_length"  # as TextAttack pads
+
     def __init__(self, device: str, **options: Any) -> None:
         if "masked_language_model" not in options:
             model, tokenizer = open_model(AutoModelForMaskedLM, hub.MASKED_LANGUAGE_MODEL, device)
             options |= {"masked_language_model": model, "tokenizer": tokenizer}
         super().__init__(**options)
 
-
-class FastMaskedLMSwap(MaskedLMSwap):
     def _encode_text(self, text: str | list[str]) -> dict[str, torch.Tensor]:
-        """Padded to the longest text, where TextAttack pads every text to 512 pieces."""
         encoding = self._lm_tokenizer(
-            text, max_length=self.max_length, truncation=True, padding=True, return_tensors="pt"
+            [tokenizable(each) for each in ([text] if isinstance(text, str) else text)],
+            max_length=self.max_length,
+            truncation=True,
+            padding=self.padding,
+            return_tensors="pt",
         )
         return encoding.to(self._language_model.device)
+
+
+class FastMaskedLMSwap(MaskedLMSwap):
+    padding = "longest"

@@ -1,0 +1,67 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from treated.attacks.engine import sentence_encoder
+from treated.attacks.engine.language_model import LikeliestSwaps, NextWordModel
+from treated.attacks.engine.lazy_text import attacked_text
+from treated.attacks.engine.minilm import MiniLM
+from treated.attacks.engine.sentence_encoder import FastSimilarMeaning, SimilarMeaning
+
+
+def swaps(text, index, words):
+    return [text.replace_word_at_index(index, word) for word in words]
+
+
+@pytest.mark.parametrize(("sentences", "threshold", "window"), [(4, 0.96, None), (2, 0.88, 15)])
+def test_cheap_tests_give_the_encoders_verdicts(toy_splits, sentences, threshold, window):
+    text = attacked_text(" ".join(example.text for example in toy_splits.test[:sentences]))
+    candidates = [
+        candidate
+        for index in (1, 6, 20)
+        for candidate in swaps(text, index, ["a", "film", "volcano", "Napoleon invaded Russia"])
+    ]
+    plain, fast = (
+        kind("cpu", threshold, window_size=window) for kind in (SimilarMeaning, FastSimilarMeaning)
+    )
+    expected = list(plain._check_constraint_many(candidates, text))
+    scores = [candidate.attack_attrs["similarity_score"] for candidate in candidates]
+    assert 0 < len(expected) < len(candidates)
+    assert fast._check_constraint_many(candidates, text) == expected
+    deferred = [float(candidate.attack_attrs["similarity_score"]) for candidate in candidates]
+    assert deferred == pytest.approx(scores, abs=1e-5)
+
+
+def test_one_word_of_a_long_text_needs_no_encoding(toy_splits):
+    text = attacked_text(" ".join(example.text for example in toy_splits.test[:10]))
+    constraint = FastSimilarMeaning("cpu", 0.8)
+    assert len(constraint._check_constraint_many(swaps(text, 3, ["x", "y"]), text)) == 2
+    assert len(constraint._rough.known) == 10
+
+
+def test_bfloat16_stays_well_within_its_margin(toy_splits):
+    texts = [example.text for example in toy_splits.test[:8]]
+    rng, angles = random.Random(0), []
+    texts += [text.replace("was", rng.choice(["is", "wsa", "volcano"]), 1) for text in texts]
+    for dtype in (torch.float32, torch.bfloat16):
+        vectors = MiniLM("cpu", dtype)(texts)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        angles.append(np.arccos((vectors[:8] * vectors[8:]).sum(1)))
+    assert np.abs(angles[0] - angles[1]).max() < sentence_encoder.BFLOAT16_ERROR / 2
+
+
+def test_the_language_model_keeps_each_words_likeliest_swaps():
+    text = attacked_text("the United X of Y")
+    candidates = swaps(text, 2, ["pancakes", "States", "slowly", "Kingdom"]) + swaps(text, 4, ["z"])
+    kept = LikeliestSwaps("cpu", top_n_per_index=2)._check_constraint_many(candidates, text)
+    assert [candidate.edit.replacement for candidate in kept] == ["States", "Kingdom", "z"]
+
+
+def test_language_model_scores_depend_on_nothing_else():
+    words = ["film", "unforgettable", "cinematographic"]
+    (alone,) = NextWordModel("cpu").scores(["great"], [words])
+    crowded = NextWordModel("cpu").scores(["", "extraordinarily", "great"], [["x"], words, words])
+    assert crowded[2] == pytest.approx(alone, abs=1e-2)
+    assert crowded[1] != pytest.approx(alone, abs=1)
