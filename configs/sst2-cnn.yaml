@@ -1,4 +1,7 @@
+# The settings of sst2-lstm, with the other network. They were not tuned for it.
 data: {name: sst2}
-model: {network: cnn, references: 3, vectors: glove, max_length: 64}
-trainer: {max_epochs: 3}
+model: {network: cnn, references: 6, vectors: glove, max_length: 64, vocabulary_size: 20000}
+train: {patience: null}
+trainer: {max_epochs: 2}
 attack: {recipes: [pwws, deepwordbug], examples: 872, stop_words: nltk}
+detect: {lexicons: [wordnet, glove, counterfitted]}

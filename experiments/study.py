@@ -6,17 +6,17 @@ from experiments.jobs import Job, parse_arguments, run_jobs
 
 _ON_VALIDATION = (
     "eval.split=validation attack.recipes=pwws detect.methods=treated,confidence "
-    "detect.guard=treated"
+    "detect.guard=treated detect.fpr=0.1 attack.examples=600"
 )
 # Spelt out, so that the study stays the same when its winner becomes a config's default.
 _BASE = (
     "model.references=4 model.decomposition=split model.aggregation=probabilities "
-    "model.dropout=0.2 model.embedding_dropout=0 model.vocabulary_size=20000 "
+    "model.embedding_dropout=0 model.vocabulary_size=20000 "
     "train.learning_rate=0.002 train.freeze_vectors=false train.patience=null"
 )
 BASES = {
-    "imdb-cnn": f"{_BASE} model.word_dropout=0.3 trainer.max_epochs=4 attack.examples=600",
-    "sst2-lstm": f"{_BASE} model.word_dropout=0 trainer.max_epochs=2 attack.examples=600",
+    "imdb-cnn": f"{_BASE} model.dropout=0 model.word_dropout=0.3 trainer.max_epochs=4",
+    "sst2-lstm": f"{_BASE} model.dropout=0.2 model.word_dropout=0 trainer.max_epochs=2",
 }
 _SHARED = {
     "base": "",
@@ -26,16 +26,23 @@ _SHARED = {
     "n10": "model.references=10",
     "mean-of-logits": "model.aggregation=logits",
     "frozen-vectors": "train.freeze_vectors=true",
-    "no-dropout": "model.dropout=0",
     "mask": "model.decomposition=mask",
     "additive": "model.decomposition=additive",
     "mask-whole": "model.decomposition=mask model.aggregation=whole",
 }
 VARIANTS = {
     "imdb-cnn": _SHARED
-    | {"no-word-dropout": "model.word_dropout=0", "longer": "trainer.max_epochs=8"},
+    | {
+        "dropout": "model.dropout=0.2",
+        "no-word-dropout": "model.word_dropout=0",
+        "longer": "trainer.max_epochs=7",
+    },
     "sst2-lstm": _SHARED
-    | {"word-dropout": "model.word_dropout=0.2", "longer": "trainer.max_epochs=4"},
+    | {
+        "no-dropout": "model.dropout=0",
+        "word-dropout": "model.word_dropout=0.2",
+        "longer": "trainer.max_epochs=4",
+    },
 }
 
 

@@ -1,0 +1,37 @@
+import re
+
+import pytest
+
+from experiments.documents import documents, filled
+from experiments.reproduce import jobs as reproduction_jobs
+from experiments.study import VARIANTS
+from experiments.study import jobs as study_jobs
+from experiments.tables.study import winner
+from treated.benchmark.config import load_config
+from treated.benchmark.model_stages import training_settings
+
+
+@pytest.mark.parametrize("path", documents(), ids=lambda path: path.name)
+def test_tables_come_from_the_kept_results_and_links_lead_somewhere(path):
+    text = path.read_text(encoding="utf-8")
+    assert filled(text) == text
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+def test_every_job_has_a_valid_config_and_a_name_of_its_own():
+    jobs = [*reproduction_jobs(), *study_jobs()]
+    assert len({job.name for job in jobs}) == len(jobs)
+    for job in jobs:
+        config = load_config(job.config, job.overrides.split())
+        assert config.eval.split == ("validation" if job.name.startswith("study") else "test")
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_studys_winner_is_the_configs_default(name):
+    (job,) = [job for job in study_jobs() if job.name == f"study/{name}/{winner(name)}"]
+    chosen, shipped = load_config(name, job.overrides.split()), load_config(name)
+    assert (training_settings(chosen), chosen.trainer) == (
+        training_settings(shipped),
+        shipped.trainer,
+    )
