@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -62,6 +63,13 @@ def wait_for(condition, seconds=300):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return found
+
+
+def kill_child(name):
+    """SIGKILL this process's one child whose command line holds `name`."""
+    children = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children"))
+    (pid,) = [pid for pid in children.split() if name in Path(f"/proc/{pid}/cmdline").read_text()]
+    os.kill(int(pid), signal.SIGKILL)
 
 
 def attack_rows(out):

@@ -4,6 +4,9 @@
 #
 #   eval "$(experiments/cluster/one-node-slurm.sh start /tmp/slurm)"    # exports SLURM_CONF
 #   experiments/cluster/one-node-slurm.sh stop /tmp/slurm
+#
+# `srun --partition=urgent --exclusive true` pre-empts running jobs: those in `main` at once, and
+# those in `graceful` after a grace time.
 set -euo pipefail
 
 fail() { echo "$*" >&2; exit 2; }

@@ -1,16 +1,17 @@
 import json
+import logging
 import os
-import signal
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from tests.tiny_run import kill_child, write_config
 from tests.wandb_records import recorded_runs
-from treated.benchmark.tracking import choose_mode, track
+from treated.benchmark.tracking import Tracker, choose_mode, track
+from treated.cli import main
 from treated.errors import UserError
 
 ODD_TEXTS = ["007", "NaN", "=1+1", "<script>x</script>", "", "né\u2028e", "half \ud83d"]
@@ -24,6 +25,9 @@ def logged_out(monkeypatch, tmp_path):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    # The command line, run by an earlier test, may have kept these messages from pytest.
+    monkeypatch.setattr(logging.getLogger("treated"), "propagate", True)
+    monkeypatch.setattr(logging.getLogger("treated"), "handlers", [])
 
 
 @pytest.fixture
@@ -119,15 +123,26 @@ def test_disabled_writes_nothing(tmp_path):
 
 def test_the_death_of_the_service_warns_once(tmp_path, caplog):
     with tracking(tmp_path) as tracker:
-        children = " ".join(p.read_text() for p in Path("/proc/self/task").glob("*/children"))
-        (service,) = [
-            pid for pid in children.split() if "wandb" in Path(f"/proc/{pid}/comm").read_text()
-        ]
-        os.kill(int(service), signal.SIGKILL)
+        kill_child("wandb-core")
         for step in range(20):
             tracker.log_curve({"step": step})
         tracker.log_table("results", pd.DataFrame({"f1": [1.0]}))
     assert sum("W&B failed" in message for message in caplog.messages) == 1
+
+
+def test_a_run_whose_service_dies_loses_no_result(tmp_path, toy_files, monkeypatch, capsys):
+    log_curve = Tracker.log_curve
+
+    def die_and_log(tracker, point):
+        monkeypatch.setattr(Tracker, "log_curve", log_curve)
+        kill_child("wandb-core")
+        log_curve(tracker, point)
+
+    monkeypatch.setattr(Tracker, "log_curve", die_and_log)
+    assert main(["run", write_config(tmp_path, toy_files), f"out={tmp_path}"]) == 0
+    assert capsys.readouterr().err.count("W&B failed") == 1
+    assert list(pd.read_csv(tmp_path / "results.csv")["sampled"]) == [11, 11]
+    assert (tmp_path / "report.html").exists() and (tmp_path / "guard").is_dir()
 
 
 def test_a_server_that_refuses_leaves_an_offline_run(

@@ -1,16 +1,13 @@
 """Several CPU ranks over gloo."""
 
-import math
 import os
-import signal
 import socket
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from tests.tiny_run import finish, start, write_config
+from tests.tiny_run import finish, kill_child, start, write_config
 from tests.wandb_records import recorded_runs
 from treated.benchmark.config import load_config
 from treated.benchmark.experiment import Experiment
@@ -48,23 +45,25 @@ def assert_validated_as_by_one_process(folder, examples):
 def test_two_ranks_make_one_run_of_the_cnn_and_stm(tmp_path, toy_files, capfd):
     config = write_config(tmp_path, toy_files)
     settings = [
-        *("trainer.devices=2", "trainer.max_epochs=2", "train.patience=null"),
-        *("model.references=4", "train.batch_size=20", "detect.methods=treated,stm"),
+        *("trainer.max_epochs=2", "train.patience=null", "model.dropout=0", "seed=3"),
+        *("model.references=4", "train.batch_size=23", "detect.methods=treated,stm"),
     ]
-    assert main(["run", config, f"out={tmp_path}", *settings]) == 0
+    assert main(["run", config, f"out={tmp_path}", "trainer.devices=2", *settings]) == 0
 
     output = capfd.readouterr()
     assert output.out.count("Results of") == 1
     assert "Warning" not in output.err
     (run,) = recorded_runs(tmp_path)
     assert (run.config["trainer.devices"], run.exit_code) == (2, 0)
-    experiment = Experiment(load_config(config, settings))
-    for name, stage in (("victim", victim_stage(experiment)), ("stm", stm_stage(experiment))):
-        logged = assert_validated_as_by_one_process(stage.path, experiment.splits.validation)
+    two = Experiment(load_config(config, [*settings, "trainer.devices=2"]))
+    one = Experiment(load_config(config, [*settings, "trainer.accumulate_grad_batches=2"]))
+    texts = [example.text for example in two.splits.test]
+    for name, stage in (("victim", victim_stage), ("stm", stm_stage)):
+        logged = assert_validated_as_by_one_process(stage(two).path, two.splits.validation)
         assert run.summary[f"{name}/validation/loss"] == logged["validation/loss"]
-        # A rank with another N, batch size or number of epochs could not have kept in step.
-        assert load_classifier(stage.path).reference_count == 4
-        assert logged["step"] + 1 == 2 * math.ceil(len(experiment.splits.train) / 20 / 2)
+        # This holds only if the second rank had every override, and trained on the other batches.
+        distributed, single = (load_classifier(stage(run).path)(texts) for run in (two, one))
+        np.testing.assert_allclose(distributed, single, atol=1e-4)
 
 
 @pytest.mark.slow
@@ -100,12 +99,8 @@ def test_two_nodes_train_the_lstm_and_only_the_first_reports(tmp_path, toy_files
 @pytest.mark.slow
 def test_a_rank_that_dies_leaves_a_message_and_a_checkpoint(train_tiny, tmp_path, monkeypatch):
     def kill_the_other_rank(module):
-        if module.current_epoch < 1:
-            return
-        children = " ".join(p.read_text() for p in Path("/proc/self/task").glob("*/children"))
-        for pid in children.split():
-            if b"rank_process" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                os.kill(int(pid), signal.SIGKILL)
+        if module.current_epoch == 1:
+            kill_child("rank_process")
 
     monkeypatch.setattr(ReferenceModule, "on_validation_start", kill_the_other_rank)
     with pytest.raises(UserError, match="rank 1 was killed by signal 9"):

@@ -86,7 +86,7 @@ def _command(file: dict[str, Any]) -> list[str]:
 def _dotted(parameters: Any, prefix: str = "") -> dict[str, dict[str, Any]]:
     if not isinstance(parameters, dict) or not parameters:
         raise UserError("`parameters` must name at least one config key.")
-    dotted = {}
+    dotted: dict[str, dict[str, Any]] = {}
     for key, options in parameters.items():
         if not isinstance(options, dict):
             raise UserError(f"the parameter {prefix}{key} needs `value`, `values` or a range.")

@@ -138,6 +138,8 @@ def track(
     }
     if "WANDB_SWEEP_ID" in os.environ:  # the agent has chosen these
         options |= {"project": None, "id": None}
+    # On a full disk, each line of W&B's debug log would print a traceback.
+    verbose, logging.raiseExceptions = logging.raiseExceptions, False
     tracker = Tracker(_start(mode, folder, resume=run_id is not None, options=options))
     exit_code = 1
     try:
@@ -146,6 +148,7 @@ def track(
     finally:
         tracker._finish(exit_code)
         _stop_service()
+        logging.raiseExceptions = verbose
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
