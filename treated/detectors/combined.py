@@ -15,7 +15,12 @@ import numpy as np
 from treated.detectors.base import Detector, FitData, Repair
 from treated.detectors.restoration import state
 from treated.detectors.restoration.context import ContextModel
-from treated.detectors.restoration.finding import RESTORED_CHANCE, Finding, text_features
+from treated.detectors.restoration.finding import (
+    RESTORED_CHANCE,
+    Finding,
+    SiteJudges,
+    text_features,
+)
 from treated.detectors.restoration.learning import learn
 from treated.detectors.restoration.network import Network
 from treated.detectors.restoration.opinions import Opinions
@@ -32,13 +37,17 @@ TEXTS_AT_ONCE = 256  # bounds the memory that their findings hold
 
 class Combined(Detector):
     needs = frozenset({"corpus", "lexicons"})
-    version = 2
+    version = 3
 
     def __init__(
-        self, classifier: Classifier, surveyor: Surveyor, site_judge: Network, text_judge: Network
+        self,
+        classifier: Classifier,
+        surveyor: Surveyor,
+        site_judges: SiteJudges,
+        text_judge: Network,
     ) -> None:
         super().__init__(classifier)
-        self.surveyor, self.site_judge, self.text_judge = surveyor, site_judge, text_judge
+        self.surveyor, self.site_judges, self.text_judge = surveyor, site_judges, text_judge
 
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
@@ -70,7 +79,7 @@ class Combined(Detector):
 
     def _examine(self, text: str, answer: Answer) -> Finding:
         reading = self.surveyor.originals.read(self.read_part(text))
-        return Finding.of(self.surveyor.survey(reading, answer), self.site_judge)
+        return Finding.of(self.surveyor.survey(reading, answer), self.site_judges)
 
     def repair(self, text: str) -> Repair:
         finding = self._examine(text, *answers(self.classifier.predict([text])))
@@ -87,7 +96,8 @@ class Combined(Detector):
         state.write_originals(folder, self.surveyor.originals)
         state.write_part(folder, "context", self.surveyor.context)
         state.write_part(folder, "opinions", self.surveyor.opinions)
-        state.write_part(folder, "site-judge", self.site_judge)
+        for name, judge in self.site_judges._asdict().items():
+            state.write_part(folder, f"{name}-judge", judge)
         state.write_part(folder, "text-judge", self.text_judge)
 
     @classmethod
@@ -97,5 +107,8 @@ class Combined(Detector):
             state.read_part(folder, "context", ContextModel),
             state.read_part(folder, "opinions", Opinions),
         )
-        judges = (state.read_part(folder, name, Network) for name in ("site-judge", "text-judge"))
-        return cls(classifier, surveyor, *judges)
+        planted, garbled, text_judge = (
+            state.read_part(folder, f"{name}-judge", Network)
+            for name in (*SiteJudges._fields, "text")
+        )
+        return cls(classifier, surveyor, SiteJudges(planted, garbled), text_judge)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from treated.detectors.restoration.network import Network
+from treated.detectors.restoration.opinions import NGRAMS
 from treated.detectors.restoration.originals import Originals
 from treated.detectors.restoration.repair import without_overlaps
 from treated.detectors.restoration.survey import Survey
@@ -18,26 +19,34 @@ MAX_SUSPECTS = 200
 NAMED_ODDS = 1e-3  # a candidate with lower odds is not named as the original
 RESTORED_CHANCE = 0.25  # sites above it are put right before the victim is asked again
 # A sound weight for each of `Finding.features`, for when there are few rehearsals to learn from.
-TEXT_PRIOR = np.array([0, 0, 0, 0.2, 0.2, 0.4, 0.2, 0.2, 0.4, 0.1, 0.1, 0.1, 0.2, 0.3, 0])
+TEXT_PRIOR = np.array(
+    [0, 0, 0, 0.2, 0.2, 0.4, 0.2, 0.2, 0.4, 0.1, 0.1, 0.1, 0.2, 0.3, 0, 0, 0.2, 0]
+)
+
+
+class SiteJudges(NamedTuple):
+    """Each gives the log-odds that a site was changed."""
+
+    planted: Network  # by an attack, which picks swaps for what they gain
+    garbled: Network  # by any swap at all
 
 
 @dataclass(frozen=True)
 class Finding:
     survey: Survey
-    log_odds: Floats  # that each site was changed
-    chances: Floats  # the same, as probabilities
+    planted: Floats
+    garbled: Floats
 
     @classmethod
-    def of(cls, survey: Survey, site_judge: Network) -> Self:
-        log_odds = site_judge(survey.features)
-        return cls(survey, log_odds, (1 + np.tanh(log_odds / 2)) / 2)
+    def of(cls, survey: Survey, judges: SiteJudges) -> Self:
+        return cls(survey, judges.planted(survey.features), judges.garbled(survey.features))
 
     def undoing(self, originals: Originals, unknown_token: str, chance: float) -> list[Edit]:
         """Edits that put right each site that was changed with more than this chance."""
         reading, odds = self.survey.reading, self.survey.odds
-        suspects = np.flatnonzero(self.chances > chance)
+        suspects = np.flatnonzero(_chances(self.planted) > chance)
         edits = []
-        for site in suspects[np.argsort(-self.log_odds[suspects], kind="stable")][:MAX_SUSPECTS]:
+        for site in suspects[np.argsort(-self.planted[suspects], kind="stable")][:MAX_SUSPECTS]:
             own = np.flatnonzero((reading.candidates.sites == site) & (odds > NAMED_ODDS))
             if len(own):
                 edits.append(originals.edit(reading, own[odds[own].argmax()]))
@@ -52,18 +61,27 @@ class Finding:
         victim = np.array([answer.scores, restored_scores])
         victim = victim[:, answer.label] - victim[:, survey.rival]
         leads = np.append(survey.leads, victim[0])
-        gains = np.append(self.chances @ survey.gains, victim[0] - victim[1])
+        planted, garbled = _chances(self.planted), _chances(self.garbled)
+        gains = np.append(planted @ survey.gains, victim[0] - victim[1])
+        size = len(planted) + 3
         return np.concatenate(
             [
                 np.arcsinh(np.concatenate([-leads, gains - leads, gains])),
-                np.sort(np.append(self.log_odds, [-10, -10, -10]))[-3:].clip(-10, 10),
+                np.sort(np.append(self.planted, [-10, -10, -10]))[-3:].clip(-10, 10),
                 [
                     -np.log(answer.margin + 0.05),
-                    np.log(self.chances.sum() + 0.01),
-                    -np.log(len(survey.reading.stream)),
+                    np.log(planted.sum() + 0.01),
+                    -np.log(size),
+                    np.log(garbled.sum() / size + 0.003),
+                    np.logaddexp(0, self.garbled).sum() / np.sqrt(size),
+                    np.arcsinh(garbled @ survey.gains[:, NGRAMS]),
                 ],
             ]
         )
+
+
+def _chances(log_odds: Floats) -> Floats:
+    return (1 + np.tanh(log_odds / 2)) / 2
 
 
 def text_features(

@@ -34,7 +34,7 @@ class Network:
         width: int,
         rising: bool,
         seed: int,
-        decay: float = 5,
+        decay: float,
     ) -> Self:
         """With few rows the result stays near `prior`, a weight for each feature.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -112,7 +113,7 @@ class Originals:
 
     def _sites(self, stream: Ints, spelt: Sequence[str], starts: Ints, ends: Ints) -> Sites:
         joined = []
-        for place, (word, following) in enumerate(zip(spelt[1:-2], spelt[2:-1], strict=True), 1):
+        for place, (word, following) in enumerate(pairwise(spelt[1:-1]), 1):
             if following == "-":
                 whole = f"{word}-{spelt[place + 2]}"
                 if whole in self.numbers and ends[place + 2] - starts[place] == len(whole):

@@ -24,6 +24,7 @@ from treated.text import Edit, apply_edits
 
 MAX_EDITS = 40
 SURE_MARGIN = 1.5, 3.5  # log-odds; each pushed attack draws its goal from this range
+GARBLED_SHARE = 0.1, 0.3
 SWAPS_TRIED = 200
 SLOW_TOKENS = 400  # that a victim without fast edits reads to rank one text's swaps
 GLOVE_A_WORD, TYPOS_A_WORD = 8, 3
@@ -52,14 +53,11 @@ class Rehearsal:
         If the label never changes, the text with a few swaps. No swap may lower the text's log
         probability by more than `tolerance`.
         """
-        text, label = survey.reading.text, survey.answer.label
         edits = self._best_swaps(survey, source, tolerance)
 
         @cache
         def stage(count: int) -> Rehearsed:
-            changed = apply_edits(text, edits[:count])
-            (answer,) = answers(self.classifier.predict([changed]))
-            return Rehearsed(changed, _starts(edits[:count]), answer, answer.label != label)
+            return self._made(survey, edits[:count])
 
         def first(margin: float) -> Rehearsed:
             """By bisection: a stage that fools the victim by `margin`, where the last did not."""
@@ -75,6 +73,18 @@ class Rehearsal:
         if flipped.fools_by(sure) or not stage(len(edits)).fools_by(sure):
             return [flipped]
         return [flipped, first(sure)]
+
+    def garble(self, survey: Survey, source: str, tolerance: float) -> Rehearsed:
+        """The text with swaps made at random, as by an attacker who also plays to the opinions."""
+        swaps, _ = self._swaps(survey, source, tolerance)
+        edits = _best_of_each_site(swaps, self.random.random(len(swaps)))
+        edits = edits[: int(len(survey.gains) * self.random.uniform(*GARBLED_SHARE)) + 2]
+        return self._made(survey, edits)
+
+    def _made(self, survey: Survey, edits: list[Edit]) -> Rehearsed:
+        changed = apply_edits(survey.reading.text, edits)
+        (answer,) = answers(self.classifier.predict([changed]))
+        return Rehearsed(changed, _starts(edits), answer, answer.label != survey.answer.label)
 
     def _best_swaps(self, survey: Survey, source: str, tolerance: float) -> list[Edit]:
         """Each site's most harmful swap, the most harmful first."""

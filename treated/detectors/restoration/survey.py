@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from treated.data import lexicons
 from treated.detectors.restoration.context import ContextModel
-from treated.detectors.restoration.corpus import UNSEEN, Corpus
+from treated.detectors.restoration.corpus import UNSEEN
 from treated.detectors.restoration.language_model import Singles
 from treated.detectors.restoration.opinions import Opinions
 from treated.detectors.restoration.originals import Originals, Reading
-from treated.detectors.restoration.pairs import Ints
-from treated.detectors.restoration.victim import Answer, answers
-from treated.models.classifier import Floats, Prediction
+from treated.detectors.restoration.victim import Answer
+from treated.models.classifier import Floats
 
 TOTAL_ODDS = 0  # the feature that holds the log-odds of all of a site's candidates
 UNLISTED_ODDS = 1e-5  # of an original that no source proposes
@@ -37,24 +35,6 @@ class Surveyor:
     originals: Originals
     context: ContextModel
     opinions: Opinions
-
-    @classmethod
-    def fit(
-        cls,
-        originals: Originals,
-        corpus: Corpus,
-        labelled: Corpus,
-        labels: Ints,
-        classes: int,
-        glove: bool,
-        seed: int,
-    ) -> Self:
-        vectors = _unit_vectors(originals) if glove else np.zeros((len(originals.words), 1), "f")
-        context = ContextModel.fit(corpus.novel_stream, vectors, originals.model.log_unigram, seed)
-        return cls(originals, context, Opinions.fit(labelled, labels, classes, vectors))
-
-    def survey_all(self, texts: Sequence[str], prediction: Prediction) -> list[Survey]:
-        return list(map(self.survey, map(self.originals.read, texts), answers(prediction)))
 
     def survey(self, reading: Reading, answer: Answer) -> Survey:
         sites, candidates, stream = reading.sites, reading.candidates, reading.stream
@@ -122,8 +102,10 @@ class Surveyor:
         ]
 
 
-def _unit_vectors(originals: Originals) -> Singles:
+def unit_vectors(originals: Originals, allowed: Sequence[str]) -> Singles:
     """GloVe, centred, in the order of the vocabulary; zeros for a word that it lacks."""
+    if "glove" not in allowed:
+        return np.zeros((len(originals.words), 1), dtype=np.float32)
     glove = lexicons.glove()
     centred = glove.vectors - glove.vectors.mean(0)
     vectors = np.zeros((len(originals.words), centred.shape[1]), dtype=np.float32)
