@@ -65,3 +65,19 @@ def test_language_model_scores_depend_on_nothing_else():
     crowded = NextWordModel("cpu").scores(["", "extraordinarily", "great"], [["x"], words, words])
     assert crowded[2] == pytest.approx(alone, abs=1e-2)
     assert crowded[1] != pytest.approx(alone, abs=1)
+
+
+def test_language_model_scores_are_the_models_own():
+    scorer = NextWordModel("cpu")
+
+    def log_probability(ids):
+        logs = scorer.model(torch.tensor([ids])).logits[0].log_softmax(-1)
+        return float(sum(logs[place, piece] for place, piece in enumerate(ids[1:])))
+
+    great, film, rare = map(scorer.tokenizer.encode, (" great", " film", " cinematographically"))
+    assert len(rare) > 2
+    expected = log_probability(great + rare[:1]) + log_probability(rare)
+    (scores,) = scorer.scores(["great"], [["cinematographically", "film"]])
+    assert scores[0] - scores[1] == pytest.approx(
+        expected - log_probability(great + film), abs=1e-2
+    )

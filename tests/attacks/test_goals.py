@@ -119,7 +119,13 @@ def test_rounding_is_not_progress(attack):
 def test_every_recipe_takes_the_adaptive_goal(recipe, attack, small_lexicons):
     victim = WordCounter()
     guard = Guard(Blocklist(victim, "decent", "beneficial", "god", "nice"), 0.5)
-    (row,) = attack(recipe, victim, ["We all saw it at home, and it is a very good film."], goal="adaptive", guard=guard)
+    (row,) = attack(
+        recipe,
+        victim,
+        ["We all saw it at home, and it is a very good film."],
+        goal="adaptive",
+        guard=guard,
+    )
     (verdict,) = guard([row.perturbed])
     assert (row.outcome, verdict.label, verdict.flagged) == ("success", "negative", False)
 

@@ -185,11 +185,13 @@ import treated.attacks.engine
 from huggingface_hub.constants import HF_HUB_CACHE
 assert not calls and not logger.disabled
 assert os.environ["HF_HOME"] == "hub" and HF_HUB_CACHE.startswith("hub")
-assert not {"TA_CACHE_DIR", "XDG_CACHE_HOME", "TOKENIZERS_PARALLELISM"} & os.environ.keys()
+assert not {"XDG_CACHE_HOME", "TOKENIZERS_PARALLELISM"} & os.environ.keys()
+assert os.environ["TA_CACHE_DIR"] == "mine" and os.path.expanduser("~") == os.environ["HOME"]
 """
     environment = {
         "HOME": str(tmp_path),
         "HF_HOME": "hub",
+        "TA_CACHE_DIR": "mine",
         "MPLCONFIGDIR": matplotlib.get_cachedir(),  # its list of fonts is slow to make
         "PYTHONPATH": ":".join(sys.path),
     }

@@ -13,23 +13,25 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+_USUAL_CACHE = "~/.cache/textattack"
+
 
 def _import_textattack() -> None:
-    # These fix their cache folders when imported, and must do so before TextAttack sets HF_HOME.
-    for name in ("huggingface_hub.constants", "transformers", "datasets"):
-        importlib.import_module(name)
     corpora = vars(importlib.import_module("nltk.corpus"))
+    expand = os.path.expanduser
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.dict(os.environ, TA_CACHE_DIR=folder),
+        mock.patch("os.path.expanduser", lambda p: folder if p == _USUAL_CACHE else expand(p)),
+        mock.patch.dict(os.environ),
         mock.patch.dict(corpora, stopwords=SimpleNamespace(words=lambda language: [])),
         mock.patch("logging.config.dictConfig"),
         warnings.catch_warnings(action="ignore"),
     ):
+        # With this variable set, TextAttack overwrites HF_HOME and XDG_CACHE_HOME.
+        cache = os.environ.pop("TA_CACHE_DIR", expand(_USUAL_CACHE))
         Path(folder, "post_install_check_3").touch()  # its mark that the downloads were made
         textattack = importlib.import_module("textattack")
-    usual_cache = os.environ.get("TA_CACHE_DIR", os.path.expanduser("~/.cache/textattack"))
-    textattack.shared.utils.install.TEXTATTACK_CACHE_DIR = usual_cache
+    textattack.shared.utils.install.TEXTATTACK_CACHE_DIR = cache
 
 
 if "textattack" not in sys.modules:

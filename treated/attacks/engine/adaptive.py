@@ -34,7 +34,8 @@ class VictimFirst:
 
     def revise(self, results: list[Any]) -> None:
         """Rescore results in place, asking the guard only where its answer can matter."""
-        flipped, unflipped = [], []
+        flipped: list[Any] = []
+        unflipped: list[Any] = []
         for result in results:
             if "last_transformation" in result.attacked_text.attack_attrs:
                 (flipped if result.goal_status == SUCCEEDED else unflipped).append(result)

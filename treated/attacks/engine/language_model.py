@@ -108,11 +108,13 @@ class NextWordModel:
 
     def _read(self, rows: list[list[int]]) -> list[torch.Tensor]:
         """The last layer's state at each piece of each row."""
-        states = {}
+        states: dict[int, torch.Tensor] = {}
         for length in {len(row) for row in rows}:
             alike = [index for index, row in enumerate(rows) if len(row) == length]
-            ids = [rows[index] for index in alike]
-            output = self.model.transformer(torch.tensor(ids, device=self.device), use_cache=False)
+            ids = torch.tensor([rows[index] for index in alike], device=self.device)
+            # Transformers takes longer to make this causal mask than to read a word.
+            mask = torch.full((1, 1, length, length), -torch.inf, device=self.device).triu(1)
+            output = self.model.transformer(ids, attention_mask=mask, use_cache=False)
             states.update(zip(alike, output.last_hidden_state, strict=True))
         return [states[index] for index in range(len(rows))]
 

@@ -18,7 +18,7 @@ from treated.models.classifier import Floats
 # The published limits on the angle between two texts are widened by this factor, at which
 # TextFooler keeps 95% of true synonyms (experiments/bench_attacks.py --mode encoder).
 ANGLE_SCALE = 1.1
-BFLOAT16_ERROR = 0.02  # radians; a test holds it well above the errors that occur
+BFLOAT16_ERROR = 0.01  # radians; a test holds it well above the errors that occur
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?:\s+|(?=<))")
 _PASSAGE = re.compile(r"\S+(?:\s+\S+){0,39}")
@@ -67,7 +67,7 @@ class _Pair(NamedTuple):
 
     def angle(self, vectors: PassageVectors) -> float:
         first, second = vectors.sum(self.reference), vectors.sum(self.candidate)
-        cosine = first @ second / math.sqrt((first @ first) * (second @ second))
+        cosine = float(first @ second) / math.sqrt((first @ first) * (second @ second))
         return math.acos(min(max(cosine, -1.0), 1.0))
 
 
