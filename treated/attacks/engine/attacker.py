@@ -43,19 +43,20 @@ def attack_all(
         for example in examples:
             record(attacker(example))
 
+    # A search that waits for others would be charged their time.
+    if victim.device == "cpu" or not spec.accelerate or spec.time_limit:
+        run = partial(work, Attacker(spec, victim, guard, device))
+    else:
+        shared = SharedBatch(victim)
+        attackers = [Attacker(spec, shared, guard, device) for _ in range(SEARCHES_ON_A_GPU)]
+        run = partial(shared.run, [partial(work, attacker) for attacker in attackers])
     with own_random_state(), _lasting_objects_frozen():
-        # A search that waits for others would be charged their time.
-        if victim.device == "cpu" or not spec.accelerate or spec.time_limit:
-            work(Attacker(spec, victim, guard, device))
-        else:
-            shared = SharedBatch(victim)
-            attackers = [Attacker(spec, shared, guard, device) for _ in range(SEARCHES_ON_A_GPU)]
-            shared.run([partial(work, attacker) for attacker in attackers])
+        run()
 
 
 @contextmanager
 def _lasting_objects_frozen() -> Iterator[None]:
-    """Each full garbage collection would walk all of TextAttack's imports: a fifth of PWWS."""
+    """Each full garbage collection would walk TextAttack and WordNet: a fifth of PWWS's time."""
     gc.freeze()
     try:
         yield
