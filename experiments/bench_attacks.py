@@ -10,17 +10,18 @@ import argparse
 import json
 import math
 import os
-import platform
 import random
 import sys
 import tempfile
 import threading
 import time
+from argparse import Namespace
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 import numpy as np
 import psutil
@@ -28,20 +29,30 @@ import torch
 
 from treated.attacks.loop import run_attack
 from treated.attacks.spec import RECIPES, VERSION, AttackSpec, describe
+from treated.benchmark.provenance import hardware
 from treated.data import lexicons
+from treated.data.attack_rows import AttackRow
 from treated.data.datasets import load_splits
+from treated.data.examples import Example
 from treated.data.splits import sample
 from treated.errors import UserError
 from treated.models.loading import load_classifier
 from treated.store import write_atomically
 
+Result = dict[str, Any]
+Sample = tuple[float, int, float]
 
-def attack(arguments, spec, examples, path, workers=1):
+
+def attack(
+    arguments: Namespace, spec: AttackSpec, examples: list[Example], path: Path, workers: int = 1
+) -> list[AttackRow]:
     load_victim = partial(load_classifier, arguments.victim)
     return run_attack(spec, examples, path, load_victim=load_victim, workers=workers)
 
 
-def compare(arguments, recipe, examples, spare, folder):
+def compare(
+    arguments: Namespace, recipe: str, examples: list[Example], spare: Example, folder: Path
+) -> Result:
     from treated.attacks.engine.language_model import next_word_model
 
     sides = {}
@@ -72,11 +83,14 @@ def compare(arguments, recipe, examples, spare, folder):
     }
 
 
-def watched(arguments, recipe, examples, path, workers):
+def watched(
+    arguments: Namespace, recipe: str, examples: list[Example], path: Path, workers: int
+) -> tuple[list[AttackRow], float, list[Sample]]:
     """Run an attack while sampling (time, rows on disk, memory of all its processes)."""
-    samples, done, process = [], threading.Event(), psutil.Process()
+    samples: list[Sample] = []
+    done, process = threading.Event(), psutil.Process()
 
-    def watch():
+    def watch() -> None:
         rows = position = 0
         while True:
             if path.exists():
@@ -100,14 +114,16 @@ def watched(arguments, recipe, examples, path, workers):
     return rows, seconds, samples
 
 
-def resident_bytes(process):
+def resident_bytes(process: psutil.Process) -> int:
     try:
         return process.memory_info().rss
     except psutil.NoSuchProcess:
         return 0
 
 
-def workers(arguments, recipe, examples, spare, folder):
+def workers(
+    arguments: Namespace, recipe: str, examples: list[Example], spare: Example, folder: Path
+) -> Result:
     result, outputs = {}, []
     for count, name in ((1, "one"), (2, "two")):
         rows, seconds, samples = watched(arguments, recipe, examples, folder / name, count)
@@ -124,12 +140,14 @@ def workers(arguments, recipe, examples, spare, folder):
     }
 
 
-def volume(arguments, recipe, examples, spare, folder):
+def volume(
+    arguments: Namespace, recipe: str, examples: list[Example], spare: Example, folder: Path
+) -> Result:
     rows, seconds, samples = watched(
         arguments, recipe, examples, folder / "rows", arguments.workers
     )
 
-    def peak(share):
+    def peak(share: float) -> float:
         return max(memory for _, count, memory in samples if count <= share * len(rows))
 
     return {
@@ -141,7 +159,7 @@ def volume(arguments, recipe, examples, spare, folder):
     }
 
 
-def encoder(examples):
+def encoder(examples: list[Example]) -> Result:
     """Swap one word of a 15-word window for a synonym that both lexicons give, or for any word."""
     from treated.attacks.engine.lazy_text import attacked_text
     from treated.attacks.engine.minilm import MiniLM
@@ -176,7 +194,7 @@ def encoder(examples):
 MODES = {"compare": compare, "workers": workers, "volume": volume}
 
 
-def parse_arguments():
+def parse_arguments() -> Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -195,7 +213,7 @@ def parse_arguments():
     return arguments
 
 
-def measure(arguments, recipe, examples, spare):
+def measure(arguments: Namespace, recipe: str, examples: list[Example], spare: Example) -> Result:
     if arguments.mode == "encoder":
         return encoder(examples)
     stand_ins = describe(AttackSpec(recipe))["stand_ins"]
@@ -204,7 +222,7 @@ def measure(arguments, recipe, examples, spare):
     return result | {"stand_ins": stand_ins}
 
 
-def main():
+def main() -> None:
     arguments = parse_arguments()
     torch.set_num_threads(1)
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
@@ -218,20 +236,19 @@ def main():
         "texts": len(examples),
         "version": VERSION,
     }
-    machine = {"machine": platform.machine(), "cores": os.cpu_count(), "torch": torch.__version__}
     for recipe in arguments.recipes or (RECIPES if arguments.mode == "compare" else ["pwws"]):
         key = "/".join([arguments.mode, arguments.data] + [recipe] * (arguments.mode in MODES))
         result = read_results(arguments.out).get(key, {})
         if result.get("settings") != settings:
             measured = measure(arguments, recipe, examples, spare)
-            result = {"settings": settings, "hardware": machine, **measured}
+            result = {"settings": settings, "hardware": hardware(), **measured}
             merged = read_results(arguments.out) | {key: result}
             write_atomically(arguments.out, json.dumps(merged, indent=1) + "\n")
         figures = [f"{k} {v:.4g}" for k, v in result.items() if isinstance(v, int | float)]
         print(f"{key}: {', '.join(figures)}", flush=True)
 
 
-def read_results(path):
+def read_results(path: Path) -> Result:
     return json.loads(path.read_text()) if path.exists() else {}
 
 

@@ -9,7 +9,7 @@ from treated.models.network import Architecture, Network
 class Roberta(Network):
     def __init__(self, architecture: Architecture) -> None:
         config = RobertaConfig.from_dict(dict(architecture.transformer or {}))
-        super().__init__(architecture, config.hidden_size, config.pad_token_id)
+        super().__init__(architecture, config.hidden_size, config.pad_token_id or 0)
         self.encoder = RobertaModel(config, add_pooling_layer=False)
         # An unused parameter would stop distributed training.
         del self.encoder.embeddings.word_embeddings

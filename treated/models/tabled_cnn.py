@@ -31,7 +31,8 @@ class TabledCNN:
         table = torch.empty(len(taps), *views.shape[:2], taps.shape[2])
         for rows, tap in zip(table, taps, strict=True):
             torch.matmul(views, tap, out=rows)
-        table[0] += network.convolution.bias
+        if (bias := network.convolution.bias) is not None:
+            table[0] += bias
         self.kernel, self._size, _, _ = table.shape
         self._table = table.flatten(0, 1).flatten(1)
         self.width = self._table.shape[1]

@@ -35,7 +35,7 @@ class ContextModel:
         weights = np.minimum(1, 0.02 * np.exp(-log_unigram / 2))[stream].astype(np.float64)
         steps = min(MOST_STEPS, 2 * len(stream) // BATCH) if vectors.any() else 0
         places = random.choice(len(stream), (steps, BATCH), p=weights / weights.sum())
-        windows = torch.from_numpy(stream.take(places[..., None] + [0, -2, -1, 1, 2], mode="wrap"))
+        windows = torch.from_numpy(stream[np.add.outer(places, [0, -2, -1, 1, 2]) % len(stream)])
         table = torch.from_numpy(vectors)
         shapes = [(vectors.shape[1], WIDTH), (4 * WIDTH, HIDDEN), (HIDDEN,), (HIDDEN, WIDTH)]
         learnt = [
@@ -52,8 +52,8 @@ class ContextModel:
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-        encoder, inner, inner_bias, outer = (w.detach().numpy() for w in learnt)
-        return cls((vectors @ encoder).astype(np.float16), inner, inner_bias, outer)
+        projection, *layers = (weight.detach().numpy() for weight in learnt)
+        return cls((vectors @ projection).astype(np.float16), *layers)
 
     def suitability(self, stream: Ints, sites: Sites, owners: Ints, words: Ints) -> Singles:
         """How well each of `words` would suit the site that `owners` gives for it."""

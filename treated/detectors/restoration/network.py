@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treated.models.classifier import Floats
 
@@ -27,7 +28,7 @@ class Network:
     def fit(
         cls,
         features: Floats,
-        targets: Floats,
+        targets: NDArray[np.bool_],
         weights: Floats,
         *,
         prior: Floats,
