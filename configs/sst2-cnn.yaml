@@ -4,4 +4,4 @@ model: {network: cnn, references: 6, vectors: glove, max_length: 64, vocabulary_
 train: {patience: null}
 trainer: {max_epochs: 2}
 attack: {recipes: [pwws, deepwordbug], examples: 872, stop_words: nltk}
-detect: {lexicons: [wordnet, glove, counterfitted]}
+detect: {lexicons: [wordnet, glove, counterfitted], proofreader: distilbert/distilroberta-base}

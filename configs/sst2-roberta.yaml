@@ -10,4 +10,4 @@ model:
 train: {batch_size: 32, learning_rate: 5.0e-5, weight_decay: 0.01}
 trainer: {max_epochs: 1}
 attack: {recipes: [pwws, deepwordbug], examples: 50, stop_words: nltk}
-detect: {tuning_examples: 50}
+detect: {tuning_examples: 50, proofreader: distilbert/distilroberta-base}

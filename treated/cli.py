@@ -67,6 +67,7 @@ def _calibrate(arguments: argparse.Namespace) -> None:
         text_column=arguments.text_column,
         device=arguments.device,
         max_length=arguments.max_length,
+        proofreader=arguments.proofreader,
     )
 
 
@@ -131,6 +132,7 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("--fpr", type=float, default=0.1, help="false-positive rate (0.1)")
     command.add_argument("--detector", default="combined", help="its name (combined)")
     command.add_argument("--corpus", metavar="FILE", help="other clean texts, to fit on")
+    command.add_argument("--proofreader", metavar="MODEL", help="a masked language model")
     command.add_argument("--max-length", type=int, metavar="N", help="tokens read")
 
     command = add("report", "write one page that compares runs", _report)

@@ -27,6 +27,7 @@ FIELDS = {
     "lexicons": ("lexicons",),
     "attacks": ("attacked", "fpr"),
     "ensemble": ("ensemble",),
+    "proofreader": ("proofreader",),
 }
 ODD_TEXTS = [
     "",

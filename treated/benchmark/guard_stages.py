@@ -64,6 +64,11 @@ def _fitted(experiment: Experiment, name: str) -> tuple[Stage, dict[str, Any]]:
     if "lexicons" in cls.needs:
         data = replace(data, lexicons=sorted(set(config.detect.lexicons or ())))
         key["lexicons"] = {lexicon: resources.fingerprint(lexicon) for lexicon in data.lexicons}
+    if "proofreader" in cls.needs and config.detect.proofreader:
+        from treated.models.hub import fingerprint
+
+        data = replace(data, proofreader=config.detect.proofreader)
+        key["proofreader"] = fingerprint(config.detect.proofreader)
     if "attacks" in cls.needs:
         data = replace(data, attacked=tuning_pairs(experiment), fpr=config.detect.fpr)
         key["attacks"] = [digest(data.attacked), data.fpr]

@@ -62,6 +62,10 @@ def check(experiment: Experiment, command: str) -> None:
     if "lexicons" in used_needs(config):
         for lexicon in config.detect.lexicons or ():
             resources.locate(lexicon)
+    if "proofreader" in used_needs(config) and config.detect.proofreader:
+        from treated.detectors.restoration.proofreader import open_masked_model
+
+        open_masked_model(config.detect.proofreader)
     names = [*evaluated_detectors(config), config.detect.guard]
     if not all(detector_class(name).votes for name in names):
         check_enough_texts(len(splits.calibration), config.detect.fpr)

@@ -80,6 +80,7 @@ class DetectConfig:
     fpr: float = 0.1
     guard: str = "combined"
     lexicons: list[str] | None = None
+    proofreader: str | None = None
     tuning_recipe: str = "pwws"
     tuning_examples: int = 200
 

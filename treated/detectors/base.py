@@ -10,7 +10,9 @@ from treated.models.classifier import Classifier, Floats
 from treated.text import Edit
 
 # "corpus" covers a FitData's corpus, its labels and the validation texts; "attacks" covers its fpr.
-Need = Literal["references", "white_box", "corpus", "lexicons", "attacks", "ensemble"]
+Need = Literal[
+    "references", "white_box", "corpus", "lexicons", "attacks", "ensemble", "proofreader"
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class FitData:
     ensemble: Classifier | None = None  # its references are STM's separately trained models
     fpr: float = 0.1
     seed: int = 0
+    proofreader: str | None = None  # a masked language model, by name or folder
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The default guard: which words look planted, and does the label rest on them?
 
 A small network judges each word by its noisy-channel odds, its fit to its surroundings and what
-it gains on two linear classifiers. A second one judges the text by those findings, and by how the
+it gains on two linear classifiers. Another judges the text by those findings, and by how the
 victim and the linear classifiers see it as given and as restored. Both learn from attacks that
 the detector rehearses on clean text. docs/combined.md has the details.
 """
@@ -36,8 +36,8 @@ TEXTS_AT_ONCE = 256  # bounds the memory that their findings hold
 
 
 class Combined(Detector):
-    needs = frozenset({"corpus", "lexicons"})
-    version = 3
+    needs = frozenset({"corpus", "lexicons", "proofreader"})
+    version = 4
 
     def __init__(
         self,
@@ -52,7 +52,8 @@ class Combined(Detector):
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
         detector = cls(classifier, *learn(classifier, data))
-        detector.variant = describe_lexicons(data.lexicons)
+        proofread = data.proofreader and f"proofread by {Path(data.proofreader).name}"
+        detector.variant = "; ".join(filter(None, [describe_lexicons(data.lexicons), proofread]))
         return detector
 
     def score(self, texts: Sequence[str]) -> Floats:
@@ -72,40 +73,48 @@ class Combined(Detector):
         scores = np.empty(len(texts))
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             part = slice(start, start + TEXTS_AT_ONCE)
-            findings = list(map(self._examine, texts[part], given[part]))
+            findings = self._examine(texts[part], given[part])
             features = text_features(findings, self.classifier, self.surveyor.originals)
             scores[part] = self.text_judge(features)
         return scores
 
-    def _examine(self, text: str, answer: Answer) -> Finding:
-        reading = self.surveyor.originals.read(self.read_part(text))
-        return Finding.of(self.surveyor.survey(reading, answer), self.site_judges)
+    def _examine(self, texts: Sequence[str], given: Sequence[Answer]) -> list[Finding]:
+        readings = [self.surveyor.originals.read(self.read_part(text)) for text in texts]
+        return [Finding.of(survey, self.site_judges) for survey in self.surveyor(readings, given)]
 
     def repair(self, text: str) -> Repair:
-        finding = self._examine(text, *answers(self.classifier.predict([text])))
+        (finding,) = self._examine([text], answers(self.classifier.predict([text])))
         originals, unknown = self.surveyor.originals, self.classifier.unknown_token
         restored = apply_edits(
             finding.survey.reading.text, finding.undoing(originals, unknown, RESTORED_CHANCE)
         )
         scores = class_scores(self.classifier.predict([restored]))[0]
         scores += self.surveyor.opinions.scores(originals.read(restored).stream).sum(0)
-        label = self.classifier.labels[scores.argmax()]
+        label = self.classifier.labels[(scores + finding.survey.proofread).argmax()]
         return explain(text, label, finding.undoing(originals, unknown, SUSPECT_CHANCE), unknown)
 
     def save(self, folder: Path) -> None:
         state.write_originals(folder, self.surveyor.originals)
         state.write_part(folder, "context", self.surveyor.context)
         state.write_part(folder, "opinions", self.surveyor.opinions)
+        if self.surveyor.proofreader:
+            self.surveyor.proofreader.save(folder / "proofreader")
         for name, judge in self.site_judges._asdict().items():
             state.write_part(folder, f"{name}-judge", judge)
         state.write_part(folder, "text-judge", self.text_judge)
 
     @classmethod
     def load(cls, classifier: Classifier, folder: Path) -> Self:
+        proofreader = None
+        if (folder / "proofreader").exists():
+            from treated.detectors.restoration.proofreader import Proofreader  # slow to import
+
+            proofreader = Proofreader.load(folder / "proofreader", classifier.device)
         surveyor = Surveyor(
             state.read_originals(folder),
             state.read_part(folder, "context", ContextModel),
             state.read_part(folder, "opinions", Opinions),
+            proofreader,
         )
         planted, garbled, text_judge = (
             state.read_part(folder, f"{name}-judge", Network)

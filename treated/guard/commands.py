@@ -53,6 +53,7 @@ def calibrate(
     text_column: str | None = None,
     device: str = "cpu",
     max_length: int | None = None,
+    proofreader: str | None = None,
 ) -> Guard:
     """Save a guard for a Hugging Face classifier, calibrated on the clean texts in `file`."""
     bundle.check_replaceable(Path(out))
@@ -72,7 +73,14 @@ def calibrate(
 
     classifier = PretrainedClassifier.open(str(model), max_length=max_length, device=device)
     log.info("Fitting and calibrating %s on %s.", detector, file)
-    guard = Guard.calibrate(classifier, clean_texts, fpr, corpus=corpus_texts, detector=detector)
+    guard = Guard.calibrate(
+        classifier,
+        clean_texts,
+        fpr,
+        corpus=corpus_texts,
+        detector=detector,
+        proofreader=proofreader,
+    )
     guard.save(out)
     log.info("Saved %r to %s.", guard, out)
     return guard

@@ -77,6 +77,7 @@ class Guard:
         labels: Iterable[Label] | None = None,
         detector: str | type[Detector] = "combined",
         lexicons: Sequence[str] | None = None,
+        proofreader: str | None = None,
         attacked: Sequence[tuple[str, str]] = (),
         seed: int = 0,
     ) -> Self:
@@ -84,7 +85,8 @@ class Guard:
 
         The detector learns from `corpus`, else from a part of `clean_texts` that the threshold does
         not see. `labels` names the classifier's columns. `lexicons` defaults to those that need no
-        download. `attacked` holds (original, adversarial) pairs, for `fgws` and `wdr`.
+        download. `proofreader` names a masked language model for `combined`. `attacked` holds
+        (original, adversarial) pairs, for `fgws` and `wdr`.
         """
         kind = _detector_class(detector)
         texts = checked_texts(clean_texts, "clean_texts")
@@ -96,6 +98,7 @@ class Guard:
             lexicons=checked_lexicons(lexicons) if "lexicons" in kind.needs else (),
             fpr=fpr,
             seed=seed,
+            proofreader=None if proofreader is None else str(proofreader),
         )
         corpus = None if corpus is None else checked_texts(corpus, "corpus")
         data, texts = calibration.divide_texts(kind, texts, corpus, data)

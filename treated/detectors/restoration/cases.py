@@ -7,12 +7,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from treated.detectors.restoration.originals import Reading
 from treated.detectors.restoration.rehearsal import Rehearsal, Rehearsed
 from treated.detectors.restoration.survey import Survey
 from treated.detectors.restoration.victim import answers
 from treated.text import words
 
 Plan = TypeVar("Plan")
+_Draft = tuple[Reading, Rehearsed]
 
 MAX_CHARACTERS = 5000  # a longer text is cut
 HIDDEN_SHARE = 1 / 3
@@ -38,29 +40,29 @@ def clean_cases(rehearsal: Rehearsal, texts: Sequence[str], limit: Limit) -> lis
         tokens += len(words(read[-1]))
         if tokens >= limit.tokens:
             break
-    return [
-        Case(
-            surveyor.survey(surveyor.originals.read(text), answer),
-            Rehearsed(text, [], answer, False),
-        )
-        for text, answer in zip(read, answers(classifier.predict(read)), strict=True)
-    ]
+    given = answers(classifier.predict(read))
+    made = (Rehearsed(text, [], answer, False) for text, answer in zip(read, given, strict=True))
+    return _surveyed(rehearsal, [(surveyor.originals.read(each.text), each) for each in made])
 
 
-def attacked_cases(rehearsal: Rehearsal, clean: Sequence[Case], limit: Limit) -> Iterator[Case]:
-    """Attacks with each source of swaps, and quiet ones with each table of synonyms."""
-    plans = [(source, False) for source in (*rehearsal.tables, "typo")]
-    plans += [(source, True) for source in rehearsal.tables if source != "glove"]
+def attacked_cases(rehearsal: Rehearsal, clean: Sequence[Case], limit: Limit) -> list[Case]:
+    """Attacks with each source of swaps, and quiet ones with synonyms and random words."""
+    plans = [(source, False) for source in (*rehearsal.tables, "typo", "random")]
+    plans += [(source, True) for source in (*rehearsal.tables, "random") if source != "glove"]
+    drafts: list[_Draft] = []
     for survey, (source, quiet) in _in_turn(clean, plans, limit):
         tolerance = rehearsal.random.uniform(*QUIET_TOLERANCE) if quiet else np.inf
-        yield from _surveyed(rehearsal, rehearsal.attack(survey, source, tolerance), source)
+        drafts += _read(rehearsal, rehearsal.attack(survey, source, tolerance), source)
+    return _surveyed(rehearsal, drafts)
 
 
-def garbled_cases(rehearsal: Rehearsal, clean: Sequence[Case], limit: Limit) -> Iterator[Case]:
+def garbled_cases(rehearsal: Rehearsal, clean: Sequence[Case], limit: Limit) -> list[Case]:
+    drafts: list[_Draft] = []
     for survey, source in _in_turn(clean, [*rehearsal.tables, "typo"], limit):
         made = rehearsal.garble(survey, source, rehearsal.random.uniform(*GARBLING_TOLERANCE))
         if made.starts:
-            yield from _surveyed(rehearsal, [made], source)
+            drafts += _read(rehearsal, [made], source)
+    return _surveyed(rehearsal, drafts)
 
 
 def _in_turn(
@@ -80,11 +82,16 @@ def _in_turn(
             return
 
 
-def _surveyed(rehearsal: Rehearsal, stages: Iterable[Rehearsed], source: str) -> Iterator[Case]:
+def _read(rehearsal: Rehearsal, stages: Iterable[Rehearsed], source: str) -> Iterator[_Draft]:
     """Some swaps are seen without the table that they came from, as a stranger's would be."""
-    hidden = source not in ("glove", "typo") and rehearsal.random.random() < HIDDEN_SHARE
+    hidden = source in ("wordnet", "counterfitted") and rehearsal.random.random() < HIDDEN_SHARE
     for made in stages:
         reading = rehearsal.surveyor.originals.read(made.text)
         if hidden:
             reading = replace(reading, candidates=reading.candidates.without(source))
-        yield Case(rehearsal.surveyor.survey(reading, made.answer), made)
+        yield reading, made
+
+
+def _surveyed(rehearsal: Rehearsal, drafts: Sequence[_Draft]) -> list[Case]:
+    readings, made = [reading for reading, _ in drafts], [made for _, made in drafts]
+    return list(map(Case, rehearsal.surveyor(readings, [each.answer for each in made]), made))

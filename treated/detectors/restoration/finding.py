@@ -20,7 +20,7 @@ NAMED_ODDS = 1e-3  # a candidate with lower odds is not named as the original
 RESTORED_CHANCE = 0.25  # sites above it are put right before the victim is asked again
 # A sound weight for each of `Finding.features`, for when there are few rehearsals to learn from.
 TEXT_PRIOR = np.array(
-    [0, 0, 0, 0.2, 0.2, 0.4, 0.2, 0.2, 0.4, 0.1, 0.1, 0.1, 0.2, 0.3, 0, 0, 0.2, 0]
+    [0, 0, 0, 0.2, 0.2, 0.4, 0.2, 0.2, 0.4, 0.1, 0.1, 0.1, 0.2, 0.3, 0, 0, 0.2, 0, 1.0]
 )
 
 
@@ -75,6 +75,7 @@ class Finding:
                     np.log(garbled.sum() / size + 0.003),
                     np.logaddexp(0, self.garbled).sum() / np.sqrt(size),
                     np.arcsinh(garbled @ survey.gains[:, NGRAMS]),
+                    np.arcsinh(survey.proofread[survey.rival] - survey.proofread[answer.label]),
                 ],
             ]
         )

@@ -1,7 +1,7 @@
 """Fits the parts of `combined` from clean texts, within a budget of victim queries."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,15 @@ from treated.detectors.restoration.finding import TEXT_PRIOR, Finding, SiteJudge
 from treated.detectors.restoration.network import Network
 from treated.detectors.restoration.opinions import Opinions
 from treated.detectors.restoration.originals import Originals
+from treated.detectors.restoration.pairs import Ints
 from treated.detectors.restoration.rehearsal import Rehearsal
 from treated.detectors.restoration.survey import TOTAL_ODDS, Surveyor, unit_vectors
 from treated.detectors.restoration.victim import has_fast_edits
 from treated.errors import UserError
 from treated.models.classifier import Classifier
+
+if TYPE_CHECKING:
+    from treated.detectors.restoration.proofreader import Proofreader
 
 GARBLED_WEIGHT = 0.3
 
@@ -64,28 +68,48 @@ def learn(classifier: Classifier, data: FitData) -> tuple[Surveyor, SiteJudges, 
         originals,
         ContextModel.fit(corpus.novel_stream, vectors, originals.model.log_unigram, data.seed),
         Opinions.fit(labelled, labels, len(classifier.labels), vectors),
+        _proofreader(data.proofreader, classifier, texts[: len(labels)], labels),
     )
 
     rehearsal = Rehearsal(classifier, surveyor, tables, random)
     clean = clean_cases(rehearsal, held_out, effort.clean)
-    attacked = list(attacked_cases(rehearsal, clean, effort.attacked))
-    garbled = list(garbled_cases(rehearsal, clean, effort.garbled))
+    attacked = attacked_cases(rehearsal, clean, effort.attacked)
+    garbled = garbled_cases(rehearsal, clean, effort.garbled)
     judges = SiteJudges(*(_site_judge(clean + kind, data.seed) for kind in (attacked, garbled)))
+    return surveyor, judges, _text_judge(rehearsal, judges, clean, attacked, garbled, data.seed)
 
+
+def _proofreader(
+    source: str | None, classifier: Classifier, texts: Sequence[str], labels: Ints
+) -> "Proofreader | None":
+    if source is None:
+        return None
+    from treated.detectors.restoration.proofreader import Proofreader  # slow to import
+
+    return Proofreader.fit(source, texts, labels, len(classifier.labels), classifier.device)
+
+
+def _text_judge(
+    rehearsal: Rehearsal,
+    judges: SiteJudges,
+    clean: list[Case],
+    attacked: list[Case],
+    garbled: list[Case],
+    seed: int,
+) -> Network:
     fooled = [case for case in attacked if case.made.fooled]
     findings = [Finding.of(case.survey, judges) for case in clean + fooled + garbled]
     weights = [*map(_chance_right, clean), *[1] * len(fooled), *[GARBLED_WEIGHT] * len(garbled)]
-    text_judge = Network.fit(
-        text_features(findings, classifier, originals),
+    return Network.fit(
+        text_features(findings, rehearsal.classifier, rehearsal.surveyor.originals),
         np.arange(len(findings)) >= len(clean),
         np.array(weights),
         prior=TEXT_PRIOR,
         width=8,
         decay=1.5,
         rising=True,
-        seed=data.seed,
+        seed=seed,
     )
-    return surveyor, judges, text_judge
 
 
 def _site_judge(cases: Sequence[Case], seed: int) -> Network:

@@ -56,11 +56,11 @@ class Opinions:
             ratios = np.log(inside / inside.sum()) - np.log(outside / outside.sum())
             scaled = ngrams.copy()
             scaled.data = ratios[scaled.indices]
-            weights, bias[NGRAMS, label] = _regress(scaled, members, 0.1)
+            weights, bias[NGRAMS, label] = regress(scaled, members, 0.1)
             word_weights[:, NGRAMS, label], pair_weights[:, label] = np.split(
                 weights * ratios, [size]
             )
-            weights, offset = _regress(sums - centre, members, 0.3)
+            weights, offset = regress(sums - centre, members, 0.3)
             word_weights[:, VECTORS, label] = vectors @ weights
             bias[VECTORS, label] = offset - centre @ weights
         return cls(bias, word_weights, keys[kept], pair_weights)
@@ -100,8 +100,8 @@ def _presence(corpus: Corpus, columns: Ints, width: int) -> "csr_matrix":
     return csr_matrix(entries, shape=(corpus.text_count, width)).astype(np.float32)
 
 
-def _regress(
-    features: "csr_matrix | Singles", targets: Ints, strength: float
+def regress(
+    features: "csr_matrix | Singles | Floats", targets: Ints, strength: float
 ) -> tuple[Floats, float]:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression

@@ -22,6 +22,7 @@ TYPO_CHANCE = 0.05
 NEGLIGIBLE_ODDS = 2e-5
 COMMON_WORDS = 8_000  # only this many of the likeliest words are taken for originals
 FUNCTION_WORDS = 150  # stop words among this many of the likeliest words are never suspected
+TRUSTED_RANKS, TAIL_RANK = 20_000, 45_000  # later words of the list all count as equally rare
 RARE = -9.0  # a word whose log probability is below this may be a typo
 
 
@@ -75,7 +76,8 @@ class Originals:
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
         listed = lexicons.glove().words if "glove" in allowed else []
-        ranks = {word: rank for rank, word in enumerate(listed)}
+        # A list sorted by a data set's own counts would otherwise tell of single test texts.
+        ranks = {w: r if r < TRUSTED_RANKS else TAIL_RANK for r, w in enumerate(listed)}
 
         def model_of(words: list[str]) -> LanguageModel:
             places = np.array([ranks.get(word, UNLISTED_RANK) for word in words])
@@ -90,6 +92,11 @@ class Originals:
         swaps = SwapTable.build(tables, {w: n for n, w in enumerate(words)}, model.log_unigram)
         function_words = [word for word in common[:FUNCTION_WORDS] if word in ENGLISH_STOP_WORDS]
         return cls(words, function_words, model, swaps), tables
+
+    def content_words(self) -> list[str]:
+        """The words that an attack might put in, the likeliest first."""
+        order = np.argsort(-self.model.log_unigram, kind="stable")
+        return [self.words[n] for n in order[self._is_site[order]] if self.words[n].isalnum()]
 
     def read(self, text: str) -> Reading:
         edge = ("", 0, 0)

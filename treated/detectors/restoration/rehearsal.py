@@ -4,7 +4,7 @@ import string
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,8 @@ SURE_MARGIN = 1.5, 3.5  # log-odds; each pushed attack draws its goal from this 
 GARBLED_SHARE = 0.1, 0.3
 SWAPS_TRIED = 200
 SLOW_TOKENS = 400  # that a victim without fast edits reads to rank one text's swaps
-GLOVE_A_WORD, TYPOS_A_WORD = 8, 3
+GLOVE_A_WORD, TYPOS_A_WORD, RANDOM_A_WORD = 8, 3, 8
+RANDOM_RANKS = 100, 30_000  # a random word's rank by frequency is log-uniform in this range
 
 
 class Rehearsed(NamedTuple):
@@ -133,8 +134,20 @@ class Rehearsal:
     def _replacements(self, word: str, source: str) -> list[str]:
         if source == "typo":
             return self._some(self._typos(word), TYPOS_A_WORD)
+        if source == "random":
+            return self._random_words()
         listed = self.tables[source].get(word, [])
         return self._some(listed, GLOVE_A_WORD) if source == "glove" else listed
+
+    def _random_words(self) -> list[str]:
+        """They stand for the swaps of an attacker whose table the detector has never seen."""
+        low, high = np.log(np.minimum(RANDOM_RANKS, [len(self._pool) / 4, len(self._pool)]))
+        ranks = np.exp(self.random.uniform(low, high, RANDOM_A_WORD)).astype(int)
+        return [self._pool[rank] for rank in ranks]
+
+    @cached_property
+    def _pool(self) -> list[str]:
+        return self.surveyor.originals.content_words() or ["unknown"]
 
     def _some(self, words: list[str], count: int) -> list[str]:
         return [words[index] for index in self.random.permutation(len(words))[:count]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from treated.detectors.restoration.opinions import Opinions
 from treated.detectors.restoration.originals import Originals, Reading
 from treated.detectors.restoration.victim import Answer
 from treated.models.classifier import Floats
+
+if TYPE_CHECKING:
+    from treated.detectors.restoration.proofreader import Doubts, Proofreader
 
 TOTAL_ODDS = 0  # the feature that holds the log-odds of all of a site's candidates
 UNLISTED_ODDS = 1e-5  # of an original that no source proposes
@@ -28,6 +32,7 @@ class Survey:
     odds: Floats  # that each candidate is its site's original
     gains: Floats  # how much of `leads` each site's swap would have made, [sites, 2]
     features: Floats  # [sites, features]
+    proofread: Floats  # the proofreader's score for each class; zeros without one
 
 
 @dataclass(frozen=True)
@@ -35,12 +40,20 @@ class Surveyor:
     originals: Originals
     context: ContextModel
     opinions: Opinions
+    proofreader: "Proofreader | None"
 
-    def survey(self, reading: Reading, answer: Answer) -> Survey:
+    def __call__(self, readings: Sequence[Reading], answers: Sequence[Answer]) -> list[Survey]:
+        doubts: Sequence[Doubts | None] = [None] * len(readings)
+        if self.proofreader:
+            doubts = self.proofreader([reading.text for reading in readings])
+        return list(map(self._survey, readings, answers, doubts))
+
+    def _survey(self, reading: Reading, answer: Answer, doubts: "Doubts | None") -> Survey:
         sites, candidates, stream = reading.sites, reading.candidates, reading.stream
         size = len(sites.words)
         scores = self.opinions.scores(stream)
-        rival = answer.rival(scores.sum(0))
+        proofread = doubts.class_scores if doubts else np.zeros(len(answer.scores))
+        rival = answer.rival(scores.sum(0) + proofread)
 
         # The sites' own words and all candidates go through each model together.
         owners = np.concatenate([np.arange(size), candidates.sites])
@@ -74,10 +87,11 @@ class Surveyor:
                 np.log(source_totals.sum(0) + UNLISTED_ODDS),
                 by_site(shares * better),
                 by_site(shares * self.originals.model.log_unigram[candidates.originals]),
+                *([*doubts.around(sites.spans), np.full(size, doubts.usual)] if doubts else []),
             ]
         ).T
         leads = scores[:, answer.label] - scores[:, rival]
-        return Survey(reading, answer, rival, leads, odds, site_gains, features)
+        return Survey(reading, answer, rival, leads, odds, site_gains, features, proofread)
 
     def _oddness(self, reading: Reading) -> Sequence[np.ndarray]:
         """How rare each site's word is, and how well it joins its neighbours."""

@@ -13,6 +13,7 @@ from treated.detectors.restoration.pairs import Ints, pair_keys, split_keys
 
 LEXICONS = ("wordnet", "counterfitted", "glove")
 GLOVE_NEIGHBOURS = 30
+MOST_ORIGINALS, LEAST_LOG_ODDS = 12, -4  # which of a word's possible originals are kept
 _BLOCK = 500  # rows of the similarity matrix held at once
 
 Replacements = dict[str, list[str]]  # a word, to the words that might be put in its place
@@ -73,7 +74,7 @@ class SwapTable:
         odds = np.log(chances.sum(1)) + log_unigram[original] - log_unigram[word]
         order = np.lexsort((-odds, word))
         place = np.arange(len(order)) - np.searchsorted(word, word[order])
-        kept = order[(place < 12) & (odds[order] > -4)]
+        kept = order[(place < MOST_ORIGINALS) & (odds[order] > LEAST_LOG_ODDS)]
         offsets = np.searchsorted(word[kept], np.arange(len(numbers) + 1))
         return cls(offsets, original[kept].astype(np.int32), chances[kept].astype(np.float32))
 

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+from transformers import AutoConfig, AutoTokenizer, RobertaForMaskedLM
+
+from tests.detectors.toys import sentiment
+from treated import Guard, UserError
+from treated.detectors.restoration.proofreader import Doubts, Proofreader
+
+TEXTS = ["The film was good.", "", " é👩‍👩‍👧 \ud800", "the plot was dull and " * 60]
+
+
+@pytest.fixture(scope="module")
+def masked_model(random_roberta, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("masked")
+    torch.manual_seed(0)
+    model = RobertaForMaskedLM(AutoConfig.from_pretrained(random_roberta))
+    torch.nn.init.normal_(model.lm_head.bias)
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(random_roberta).save_pretrained(folder)
+    return str(folder)
+
+
+def fit(source, texts, labels):
+    return Proofreader.fit(str(source), texts, np.array(labels), 2, "cpu")
+
+
+@pytest.fixture(scope="module")
+def proofreader(masked_model):
+    return fit(masked_model, TEXTS, [0, 1, 0, 1])
+
+
+def test_a_doubt_is_the_models_own_log_odds_against_the_piece(proofreader, masked_model):
+    ids = AutoTokenizer.from_pretrained(masked_model)(f" {TEXTS[0]}", return_tensors="pt").input_ids
+    with torch.no_grad():
+        chances = RobertaForMaskedLM.from_pretrained(masked_model)(ids).logits.softmax(-1)
+    own = chances.gather(2, ids[..., None])[0, 1:-1, 0]
+    values = proofreader(TEXTS[:1])[0].values
+    assert values == pytest.approx((-own.logit()).tolist()[-len(values) :], abs=0.01)
+
+
+def test_a_long_text_is_read_to_its_end_whatever_shares_its_batch(proofreader):
+    together = proofreader(TEXTS)
+    assert together[-1].spans[-2:, 1].max() >= len(TEXTS[-1].strip())
+    for text, doubts in zip(TEXTS, together, strict=True):
+        assert doubts.values == pytest.approx(proofreader([text])[0].values, abs=1e-4)
+        assert doubts.class_scores == pytest.approx(proofreader([text])[0].class_scores, abs=1e-4)
+
+
+def test_a_word_takes_the_greatest_doubt_of_its_pieces_and_the_median_stands_in_at_the_edges():
+    doubts = Doubts(np.array([[0, 1], [2, 4], [4, 6], [7, 9]]), np.array([1.0, 2, 8, 4]), None)
+    assert doubts.around(np.array([[0, 1], [2, 6], [7, 9], [20, 22]])).T.tolist() == [
+        [1, 3, 2],
+        [8, 1, 4],
+        [4, 8, 3],
+        [3, 4, 3],
+    ]
+
+
+def test_a_bundle_carries_its_proofreader(masked_model, toy_splits, tmp_path):
+    texts = [example.text for example in toy_splits.train[:60]]
+    guard = Guard.calibrate(sentiment, texts, lexicons=[], proofreader=masked_model)
+    guard.save(tmp_path / "guard")
+    loaded = Guard.load(tmp_path / "guard", classifier=sentiment)
+    assert loaded(TEXTS) == guard(TEXTS)
+    assert "proofread by masked" in loaded.detector.variant
+    assert masked_model not in "".join(path.read_text() for path in tmp_path.rglob("*.json"))
+    without = Guard.calibrate(sentiment, texts, lexicons=[])
+    assert without.scores(TEXTS[:1]) != guard.scores(TEXTS[:1])
+
+
+def test_a_model_without_a_masked_head_is_refused(random_roberta):
+    with pytest.raises(UserError, match="cannot proofread"):
+        fit(random_roberta, TEXTS, [0, 1, 0, 1])
+
+
+@pytest.mark.slow
+def test_distilroberta_doubts_a_swapped_word_and_learns_the_classes(toy_splits):
+    train, test = toy_splits.train[:100], toy_splits.test[:20]
+    reader = fit("distilbert/distilroberta-base", [e.text for e in train], [e.label for e in train])
+    text = "The ending was so moving that half of the audience left the cinema in tears."
+    given, changed = reader([text, text.replace("moving", "displace")])
+    span = np.array([[18, 24]])
+    assert changed.around(span)[0, 0] > given.around(span)[0, 0] + 5
+    opinions = [doubts.class_scores.argmax() for doubts in reader([e.text for e in test])]
+    assert np.mean(np.equal(opinions, [e.label for e in test])) >= 0.9
