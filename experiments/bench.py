@@ -21,12 +21,14 @@ _WORK = Path("runs") / "bench"
 _COMPARED_TEXTS = {"imdb": 12, "sst2": 120}
 
 
-def _prepared(config: str) -> tuple[Path, Path]:
-    """The folders of the config's victim and default guard."""
-    experiment = Experiment(load_config(config, ["device=cpu"]))
-    guard = _WORK / config
-    open_guard(experiment, guard_stage(experiment, experiment.config.detect.guard)).save(guard)
-    return victim_stage(experiment).path, guard
+def _victim(config: str) -> Path:
+    return victim_stage(Experiment(load_config(config, ["device=cpu"]))).path
+
+
+def _guard(config: str) -> Path:
+    experiment, folder = Experiment(load_config(config, ["device=cpu"])), _WORK / config
+    open_guard(experiment, guard_stage(experiment, experiment.config.detect.guard)).save(folder)
+    return folder
 
 
 def _run(module: str, *arguments: object) -> None:
@@ -41,7 +43,7 @@ def main() -> None:
     if not parser.parse_args().resume:
         shutil.rmtree(KEPT, ignore_errors=True)
     KEPT.mkdir(parents=True, exist_ok=True)
-    (imdb, imdb_guard), (sst2, sst2_guard) = _prepared("imdb-cnn"), _prepared("sst2-lstm")
+    imdb, sst2, guard = _victim("imdb-cnn"), _victim("sst2-lstm"), _guard("imdb-cnn")
 
     def attacks(data: str, victim: Path, *arguments: object) -> None:
         _run(
@@ -59,7 +61,7 @@ def main() -> None:
         attacks(data, victim, "--texts", _COMPARED_TEXTS[data])
     attacks("imdb", imdb, "--mode", "workers", "--texts", 1000)
     attacks("imdb", imdb, "--mode", "volume", "--texts", 1000)
-    for name, guard in (("models", imdb_guard), ("detect", sst2_guard)):
+    for name in ("models", "detect"):
         if not (KEPT / f"{name}.json").exists():
             _run(f"bench_{name}", "--guard", guard, "--out", KEPT / f"{name}.json")
     update_documents()

@@ -18,10 +18,15 @@ _EVERY_DETECTOR = f"detect.methods={','.join(NAMES)} data.test_size=2500"
 
 def texts(config: str, recipe: str, goal: str = "flip") -> int:
     if config == "sst2-lstm":
-        return 300 if recipe == "bae" else 872
-    if recipe == "bae":
-        return 100
-    return 1000 if goal == "flip" and recipe in ("pwws", "deepwordbug") else 450
+        return 200 if recipe == "bae" else 872
+    # Sized from the success rates on validation texts, for 300 successes or, in two cells, 800.
+    return {
+        ("pwws", "flip"): 1000,
+        ("deepwordbug", "flip"): 1150,
+        ("deepwordbug", "confident"): 800,
+        ("genetic", "flip"): 480,
+        ("bae", "flip"): 100,
+    }.get((recipe, goal), 450)
 
 
 def _attack(config: str, recipe: str, goal: str = "flip") -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from treated.attacks import spec as attack_spec
 from treated.attacks.spec import AttackSpec, describe
-from treated.benchmark.experiment import Experiment, examples_digest
+from treated.benchmark.experiment import Experiment, examples_digest, placed
 from treated.benchmark.model_stages import victim_stage
 from treated.benchmark.plugins import source_digest
 from treated.data.attack_files import import_attack_file, read_attack_rows
@@ -18,7 +18,6 @@ from treated.data.examples import Example, Label
 from treated.data.splits import sample
 from treated.guard import Guard
 from treated.models.classifier import Classifier
-from treated.models.loading import load_classifier
 from treated.models.trained import TrainedClassifier
 from treated.store import Stage, digest, write_atomically
 
@@ -135,7 +134,7 @@ def attack_stage(
 
 
 def _victim(folder: Path, on_cpu: bool, guarded: bool, device: str) -> Classifier:
-    victim = load_classifier(folder, "cpu" if on_cpu else device)
+    victim = placed(folder, on_cpu, device)
     if isinstance(victim, TrainedClassifier) and not guarded:
         return victim.without_references()
     return victim

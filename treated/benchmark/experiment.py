@@ -75,15 +75,23 @@ class Experiment:
 
     @property
     def keeps_victim_on_cpu(self) -> bool:
-        """A word model scores edits faster from its tables than a GPU runs it."""
+        """Only there does a word model score edits from its tables."""
         model = self.config.model
         return self.config.device == "auto" and not model.victim and model.network != "roberta"
 
     def classifier(self, stage: Stage) -> WhiteBox:
         if stage.path not in self._classifiers:
-            device = "cpu" if self.keeps_victim_on_cpu else self.devices[0]
-            self._classifiers[stage.path] = load_classifier(stage.path, device)
+            self._classifiers[stage.path] = placed(
+                stage.path, self.keeps_victim_on_cpu, self.devices[0]
+            )
         return self._classifiers[stage.path]
+
+
+def placed(folder: Path, on_cpu: bool, device: str) -> WhiteBox:
+    """The classifier in `folder`. If it stays on the CPU, its detectors may still use `device`."""
+    classifier = load_classifier(folder, "cpu" if on_cpu else device)
+    classifier.spare_device = device
+    return classifier
 
 
 def examples_digest(examples: Iterable[Example]) -> str:

@@ -21,7 +21,7 @@ from treated.detectors.restoration.originals import Originals
 from treated.detectors.restoration.repair import explain, without_overlaps
 from treated.detectors.restoration.state import read_originals, write_originals
 from treated.detectors.restoration.swaps import describe_lexicons
-from treated.detectors.restoration.victim import class_scores, has_fast_edits, question
+from treated.detectors.restoration.victim import class_scores, question
 from treated.models.classifier import Classifier, Floats
 from treated.text import Edit
 
@@ -63,7 +63,7 @@ class Channel(Detector):
     def _weigh(self, text: str) -> _Weighing:
         reading = self.originals.read(self.read_part(text))
         odds = reading.candidates.odds.sum(1)
-        budget = FAST_QUERIES if has_fast_edits(self.classifier) else SLOW_QUERIES
+        budget = FAST_QUERIES if self.classifier.cheap_queries else SLOW_QUERIES
         chosen = np.argsort(-odds, kind="stable")[:budget]
         edits = [self.originals.edit(reading, candidate) for candidate in chosen]
 

@@ -109,7 +109,8 @@ class Combined(Detector):
         if (folder / "proofreader").exists():
             from treated.detectors.restoration.proofreader import Proofreader  # slow to import
 
-            proofreader = Proofreader.load(folder / "proofreader", classifier.device)
+            device = classifier.spare_device or classifier.device
+            proofreader = Proofreader.load(folder / "proofreader", device)
         surveyor = Surveyor(
             state.read_originals(folder),
             state.read_part(folder, "context", ContextModel),

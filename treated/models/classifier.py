@@ -30,7 +30,9 @@ class Classifier(ABC):
     labels: tuple[str | int, ...]
     unknown_token: str = UNKNOWN
     reference_count: int = 0
+    cheap_queries: bool = False  # the same on every device, since detectors budget by it
     device: str = "cpu"
+    spare_device: str | None = None  # for a detector's own models, in place of `device`
 
     def __call__(self, texts: Sequence[str]) -> Floats:
         return self.predict(texts).probabilities

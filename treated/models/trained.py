@@ -42,6 +42,7 @@ class TrainedClassifier(WhiteBox):
         self.device = device
         self.unknown_token = encoder.unknown_token
         self.reference_count = network.architecture.references
+        self.cheap_queries = not network.architecture.transformer
 
     def without_references(self) -> Self:
         """The victim alone. Where it has a view of its own, that spares the references' passes."""

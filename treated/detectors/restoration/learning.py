@@ -22,7 +22,6 @@ from treated.detectors.restoration.originals import Originals
 from treated.detectors.restoration.pairs import Ints
 from treated.detectors.restoration.rehearsal import Rehearsal
 from treated.detectors.restoration.survey import TOTAL_ODDS, Surveyor, unit_vectors
-from treated.detectors.restoration.victim import has_fast_edits
 from treated.errors import UserError
 from treated.models.classifier import Classifier
 
@@ -46,7 +45,7 @@ SLOW = Effort(100_000, Limit(500, 20_000), Limit(300, 10_000), Limit(300, 10_000
 def learn(classifier: Classifier, data: FitData) -> tuple[Surveyor, SiteJudges, Network]:
     """The surveyor, the judges of sites and the judge of whole texts."""
     random = np.random.default_rng(data.seed)
-    effort = FAST if has_fast_edits(classifier) else SLOW
+    effort = FAST if classifier.cheap_queries else SLOW
     order = random.permutation(len(data.corpus))
     held_out = [data.validation[row] for row in random.permutation(len(data.validation))]
     if not held_out:  # the language model would find its own texts too likely to learn from
@@ -86,7 +85,8 @@ def _proofreader(
         return None
     from treated.detectors.restoration.proofreader import Proofreader  # slow to import
 
-    return Proofreader.fit(source, texts, labels, len(classifier.labels), classifier.device)
+    device = classifier.spare_device or classifier.device
+    return Proofreader.fit(source, texts, labels, len(classifier.labels), device)
 
 
 def _text_judge(

@@ -16,7 +16,6 @@ from treated.detectors.restoration.victim import (
     Answer,
     answers,
     class_scores,
-    has_fast_edits,
     question,
 )
 from treated.models.classifier import Classifier, Floats
@@ -26,7 +25,7 @@ MAX_EDITS = 40
 SURE_MARGIN = 1.5, 3.5  # log-odds; each pushed attack draws its goal from this range
 GARBLED_SHARE = 0.1, 0.3
 SWAPS_TRIED = 200
-SLOW_TOKENS = 400  # that a victim without fast edits reads to rank one text's swaps
+SLOW_TOKENS = 400  # that a costly victim reads to rank one text's swaps
 GLOVE_A_WORD, TYPOS_A_WORD, RANDOM_A_WORD = 8, 3, 8
 RANDOM_RANKS = 100, 30_000  # a random word's rank by frequency is log-uniform in this range
 
@@ -90,7 +89,7 @@ class Rehearsal:
     def _best_swaps(self, survey: Survey, source: str, tolerance: float) -> list[Edit]:
         """Each site's most harmful swap, the most harmful first."""
         swaps, gains = self._swaps(survey, source, tolerance)
-        if not has_fast_edits(self.classifier):
+        if not self.classifier.cheap_queries:
             affordable = SLOW_TOKENS // len(survey.reading.stream)
             ranked = _best_of_each_site(swaps, gains)
             if affordable < min(len(ranked), 5):

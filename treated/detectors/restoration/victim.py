@@ -23,10 +23,6 @@ class Answer(NamedTuple):
         return int(scores.argmax())
 
 
-def has_fast_edits(classifier: Classifier) -> bool:
-    return type(classifier).predict_edits is not Classifier.predict_edits
-
-
 def _logs(probabilities: Floats) -> Floats:
     return np.log(np.maximum(probabilities, np.exp(LOWEST_LOG)))
 
