@@ -66,8 +66,11 @@ def _run(job: Job, arguments: argparse.Namespace) -> bool:
 
 def _keep(out: Path, kept: Path) -> None:
     kept.mkdir(parents=True, exist_ok=True)
-    for name in ("results.csv", "config.yaml"):
-        shutil.copyfile(out / name, kept / name)
+    shutil.copyfile(out / "results.csv", kept / "results.csv")
+    config = (out / "config.yaml").read_text()
+    if root := os.environ.get("TREATED_DATA"):  # so that the config runs on another machine
+        config = config.replace(f": {root}/", ": ${oc.env:TREATED_DATA}/")
+    (kept / "config.yaml").write_text(config)
     run = json.loads((out / "run.json").read_text())
     record = run["provenance"] | {"warnings": run["warnings"]}
     (kept / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")
