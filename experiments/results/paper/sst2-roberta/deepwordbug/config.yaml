@@ -1,0 +1,107 @@
+out: runs/experiments/paper/sst2-roberta/deepwordbug
+seed: 0
+device: auto
+data:
+  name: sst2
+  train: null
+  test: null
+  text_column: null
+  label_column: null
+  limit: 3000
+  validation_size: 300
+  calibration_size: 300
+  test_size: null
+model:
+  network: roberta
+  references: 3
+  decomposition: additive
+  aggregation: whole
+  max_length: 64
+  victim: null
+  pretrained: distilbert/distilroberta-base
+  vectors: glove
+  vocabulary_size: 40000
+  min_count: 1
+  embedding_dim: 300
+  filters: 128
+  kernel_size: 3
+  units: 128
+  hidden_dim: 100
+  dropout: 0.1
+  embedding_dropout: 0.0
+  word_dropout: 0.0
+  spread: 0.5
+train:
+  batch_size: 32
+  learning_rate: 5.0e-05
+  weight_decay: 0.01
+  schedule: linear
+  freeze_vectors: false
+  patience: 2
+trainer:
+  max_epochs: 1
+attack:
+  recipes:
+  - deepwordbug
+  goals:
+  - flip
+  examples: 100
+  workers: 1
+  query_budget: null
+  time_limit: null
+  accelerate: true
+  file: null
+  stop_words: nltk
+detect:
+  methods:
+  - treated
+  - stm
+  - fgws
+  - confidence
+  fpr: 0.1
+  guard: treated
+  lexicons:
+  - wordnet
+  - glove
+  - counterfitted
+  proofreader: distilbert/distilroberta-base
+  tuning_recipe: pwws
+  tuning_examples: 50
+eval:
+  split: test
+cluster:
+  executor: slurm
+  partition: null
+  account: null
+  qos: null
+  constraint: null
+  shards: 4
+  max_parallel_shards: null
+  max_timeouts: 3
+  warning_seconds: 90
+  wait: false
+  setup: []
+  sbatch: {}
+  train:
+    minutes: 240
+    cpus: null
+    memory_gb: null
+    gpus: null
+    partition: null
+  attack:
+    minutes: 240
+    cpus: null
+    memory_gb: null
+    gpus: null
+    partition: null
+  eval:
+    minutes: 240
+    cpus: null
+    memory_gb: null
+    gpus: null
+    partition: null
+wandb:
+  mode: null
+  project: treated
+  group: null
+  name: null
