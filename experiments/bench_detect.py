@@ -1,6 +1,6 @@
 """How `treated detect` scales with the number of rows, and how soon it refuses a 50 MB line.
 
-python experiments/bench_detect.py --guard runs/sst2-lstm/guard --out detect.json
+python experiments/bench_detect.py --guard runs/imdb-cnn/guard --out detect.json
 """
 
 import argparse

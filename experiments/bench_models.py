@@ -94,6 +94,7 @@ def inference_seconds(assembly: Assembly, plain: PlainWordCNN, splits: Splits) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--guard", type=Path, required=True, help="an IMDb/CNN guard bundle")
+    parser.add_argument("--sst2-guard", type=Path, required=True, help="one with a proofreader")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
 
@@ -102,6 +103,7 @@ def main() -> None:
     assembly = assemble(splits, architecture, Recipe(vocabulary_size=20_000), stm=False)
     plain = PlainWordCNN(len(assembly.encoder))
     guard, texts = Guard.load(arguments.guard), [example.text for example in splits.test]
+    sentences = [example.text for example in load_splits(name="sst2", seed=0).test]
     result = {
         "hardware": hardware(),
         "training_texts": len(splits.train),
@@ -109,6 +111,8 @@ def main() -> None:
         "epoch_seconds": epoch_seconds(assembly, plain),
         "inference_seconds": inference_seconds(assembly, plain, splits),
         "guarded_per_second": len(texts) / _timed(guard, texts),
+        "proofread_per_second": len(sentences)
+        / _timed(Guard.load(arguments.sst2_guard), sentences),
     }
     arguments.out.write_text(json.dumps(result, indent=1) + "\n")
     print(json.dumps(result, indent=1))

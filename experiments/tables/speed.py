@@ -59,6 +59,8 @@ def others() -> str:
         lines.append(
             ["`combined` verdicts, IMDb/CNN", f"{row['guarded_per_second']:.0f} reviews a second"]
         )
+        rate = f"{row['proofread_per_second']:.0f} sentences a second"
+        lines.append(["`combined` verdicts, SST-2/LSTM with the proofreader", rate])
     if row := _kept("detect"):
         sizes = f"{row['small']['answers']:,} to {row['large']['answers']:,} rows"
         measured = f"time {row['time_growth']} times, memory {row['memory_growth']} times"
