@@ -1,5 +1,5 @@
 # Real IMDb reviews and WordNet from the `demo` extra's packages: nothing else is downloaded.
-data: {name: imdb-demo, limit: 12000, test_size: 2000, validation_size: 1000, calibration_size: 1000}
+data: {name: imdb-demo, limit: 12000, test_size: 2000}
 model: {network: cnn, references: 3, vectors: random, embedding_dim: 150, vocabulary_size: 20000}
 train: {patience: null}
 trainer: {max_epochs: 3}

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -78,10 +79,15 @@ def _keep(out: Path, kept: Path) -> None:
 
 def result_rows(name: str) -> list[dict[str, Any]]:
     """A job's kept rows; none if it has not been measured."""
+    path = RESULTS / name / "results.csv"
+    return _parsed(path.read_bytes()) if path.exists() else []
+
+
+@cache
+def _parsed(content: bytes) -> list[dict[str, Any]]:
     from treated.report.results import parse_results, rows_of
 
-    path = RESULTS / name / "results.csv"
-    return list(rows_of(parse_results(path.read_bytes()))) if path.exists() else []
+    return list(rows_of(parse_results(content)))
 
 
 def provenance(name: str) -> dict[str, Any]:

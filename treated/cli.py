@@ -85,6 +85,10 @@ def _sweep(arguments: argparse.Namespace) -> None:
     run_sweep(arguments.sweep, arguments.overrides)
 
 
+def _path(argument: str) -> Path:
+    return Path(argument).expanduser()  # a shell leaves the ~ of --out=~/guard
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="treated",
@@ -121,14 +125,14 @@ def build_parser() -> argparse.ArgumentParser:
     add_overrides(command)
 
     command = add("detect", "print a JSON verdict for each row of a file", _detect)
-    command.add_argument("guard", type=Path, metavar="GUARD_DIR")
+    command.add_argument("guard", type=_path, metavar="GUARD_DIR")
     add_input(command, "the texts")
     command.add_argument("--detector", metavar="module:Class", help="a bundle's custom detector")
 
     command = add("calibrate", "make a guard for a Hugging Face classifier", _calibrate)
     command.add_argument("model", metavar="MODEL", help="its name or folder")
     add_input(command, "clean texts")
-    command.add_argument("--out", type=Path, required=True, metavar="DIR")
+    command.add_argument("--out", type=_path, required=True, metavar="DIR")
     command.add_argument("--fpr", type=float, default=0.1, help="false-positive rate (0.1)")
     command.add_argument("--detector", default="combined", help="its name (combined)")
     command.add_argument("--corpus", metavar="FILE", help="other clean texts, to fit on")
@@ -136,8 +140,8 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("--max-length", type=int, metavar="N", help="tokens read")
 
     command = add("report", "write one page that compares runs", _report)
-    command.add_argument("folders", nargs="+", type=Path, metavar="DIR")
-    command.add_argument("--out", type=Path, default=Path("report.html"), metavar="FILE")
+    command.add_argument("folders", nargs="+", type=_path, metavar="DIR")
+    command.add_argument("--out", type=_path, default=Path("report.html"), metavar="FILE")
     return parser
 
 

@@ -55,9 +55,9 @@ def low_fpr(config: str) -> str:
     return _matrix(_cells(config), show)
 
 
-def unseen(config: str) -> str:
+def unseen(config: str, name: str) -> str:
     cells = _cells(config, "unseen") + [cell for cell in _cells(config) if cell[1] == "bae"]
-    return _matrix(cells, lambda row: percent(row, "auroc"), "auroc")
+    return _matrix(cells, lambda row: percent(row, name), name)
 
 
 def clean() -> str:
@@ -155,9 +155,11 @@ def headline() -> str:
             flip, confident = (
                 find(f"robustness/{config}/pwws-{goal}", detector) for goal in ("flip", "confident")
             )
+            withheld = find(f"unseen/{config}/pwws-flip", detector)
             lost = percent(find(f"adaptive/{config}", detector, goal="adaptive"), "lost")
             figures = [
                 percent(flip, "f1"),
+                percent(withheld, "f1"),
                 percent(flip, "tpr_at_1"),
                 percent(confident, "f1"),
                 lost,
@@ -165,5 +167,6 @@ def headline() -> str:
             lines.append(
                 [TITLES[config] if detector == "treated" else "", f"`{detector}`", *figures]
             )
-    header = ["Victim", "Detector", "F1", "TPR at 1% FPR", "F1, attack goes on to 90% confidence"]
+    header = ["Victim", "Detector", "F1", "F1 without the attacker's synonyms", "TPR at 1% FPR"]
+    header += ["F1 if the attack goes on to 90% confidence"]
     return table([*header, "Texts lost to an attacker who knows the guard"], lines)

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import pytest
 
+from treated.benchmark.config import load_config
 from treated.data.datasets import load_splits
 from treated.data.examples import Example
 from treated.data.labels import match_labels, parse_label
@@ -226,3 +227,11 @@ def test_sst2(shared_data):
     assert_disjoint(splits)
     assert sizes(load_splits(name="sst2", seed=0, calibration_size=1500))[1:3] == [321, 1500]
     assert sizes(load_splits(name="sst2", seed=0, validation_size=1500))[1:3] == [1500, 321]
+
+
+def test_the_demo_config_takes_a_small_file_and_says_when_it_limits_a_large_one(toy_files):
+    data = vars(load_config("demo", [f"data.train={toy_files / 'train.csv'}"]).data)
+    splits = load_splits(**data, seed=0)
+    assert (len(splits.train), splits.notes) == (307, ())
+    limited = load_splits(**data | {"limit": 100}, seed=0)
+    assert limited.notes == ("data.limit keeps 100 of 307 training texts.",)

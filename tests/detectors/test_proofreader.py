@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from transformers import AutoConfig, AutoTokenizer, RobertaForMaskedLM
 from tests.detectors.toys import sentiment
 from treated import Guard, UserError
 from treated.detectors.restoration.proofreader import Doubts, Proofreader
+from treated.models.hub import fingerprint
 
 TEXTS = ["The film was good.", "", " é👩‍👩‍👧 \ud800", "the plot was dull and " * 60]
 
@@ -84,3 +87,15 @@ def test_distilroberta_doubts_a_swapped_word_and_learns_the_classes(toy_splits):
     assert changed.around(span)[0, 0] > given.around(span)[0, 0] + 5
     opinions = [doubts.class_scores.argmax() for doubts in reader([e.text for e in test])]
     assert np.mean(np.equal(opinions, [e.label for e in test])) >= 0.9
+
+
+def test_a_model_folder_may_start_with_a_tilde(masked_model, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path(masked_model).parent))
+    shortened = f"~/{Path(masked_model).name}"
+    assert fingerprint(shortened) == fingerprint(masked_model)
+    assert len(fit(shortened, TEXTS, [0, 1, 0, 1])(TEXTS)) == len(TEXTS)
+
+
+def test_a_detector_that_would_ignore_a_proofreader_refuses_it():
+    with pytest.raises(UserError, match="confidence uses no proofreader"):
+        Guard.calibrate(sentiment, TEXTS * 9, detector="confidence", proofreader="any")

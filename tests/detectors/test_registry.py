@@ -1,10 +1,13 @@
+import numpy as np
 import pytest
 
 from tests.detectors.toys import Panel, Sentiment, sentiment
+from treated import Guard
 from treated.detectors import registry
 from treated.detectors.confidence import Confidence
 from treated.errors import UserError
 from treated.guard.function import FunctionClassifier
+from treated.text import Edit
 
 
 def test_names_and_classes_map_both_ways():
@@ -51,3 +54,13 @@ def test_state_from_another_version_is_refused(monkeypatch, tmp_path):
     monkeypatch.setattr(Confidence, "version", 2)
     with pytest.raises(UserError, match="version 1 of the detector confidence"):
         registry.load_detector(Confidence, Sentiment(), tmp_path)
+
+
+def test_a_subclass_with_its_own_score_is_scored_by_it_everywhere():
+    class Lengths(registry.detector_class("confidence")):
+        def score(self, texts):
+            return np.array([float(len(text)) for text in texts])
+
+    detector = Lengths(Sentiment())
+    assert Guard(detector, 0)(["good"])[0].score == 4
+    assert detector.score_edits("good", [Edit(0, 0, "so ")])[0].tolist() == [7]

@@ -183,3 +183,18 @@ print(*sys.modules)
     modules = set(subprocess.check_output(command, text=True).split())
     assert "torch" in modules
     assert not modules & {"pytorch_lightning", "lightning", "textattack", "wandb"}
+
+
+def test_a_leading_tilde_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    function_guard().save("~/guard")
+    assert (tmp_path / "guard" / "guard.json").exists()
+    assert Guard.load("~/guard", classifier=sentiment).threshold == 0.2
+
+
+def test_a_default_guard_of_the_first_format_gives_its_recorded_verdicts():
+    recorded = json.loads((FIXTURE.parent / "format-1-combined-verdicts.json").read_text())
+    guard = Guard.load(FIXTURE.parent / "format-1-combined", classifier=sentiment)
+    for verdict, expected in zip(guard(list(recorded)), recorded.values(), strict=True):
+        repaired = verdict.repair and verdict.repair.text
+        assert [verdict.label, verdict.score, repaired] == pytest.approx(expected, abs=1e-3)

@@ -64,14 +64,15 @@ def test_reading_stays_a_bounded_way_ahead_of_answering(live):
     assert [answer["id"] for answer in answers(output.getvalue())] == [*range(10 * BATCH_SIZE)]
 
 
-def test_a_failing_detector_stops_an_endless_stream():
+def test_a_failing_detector_stops_a_long_stream():
     class Failing(Confidence):
         def score(self, texts):
             raise UserError("out of order")
 
-    rows = iter(lambda: Row(1, "good", None, 1), None)
+    rows = iter([Row(1, "good", None, 1)] * 10 * BATCH_SIZE)
     with pytest.raises(UserError, match="out of order"):
         answer_rows(Guard(Failing(Sentiment()), 1), rows, io.StringIO(), live=True)
+    assert len(list(rows)) >= 7 * BATCH_SIZE
 
 
 def test_a_pipe_is_answered_row_by_row_and_may_be_closed():

@@ -62,7 +62,8 @@ def check(experiment: Experiment, command: str) -> None:
     if "lexicons" in used_needs(config):
         for lexicon in config.detect.lexicons or ():
             resources.locate(lexicon)
-    if "proofreader" in used_needs(config) and config.detect.proofreader:
+    guarded = command != "attack" or "adaptive" in config.attack.goals
+    if guarded and "proofreader" in used_needs(config) and config.detect.proofreader:
         from treated.detectors.restoration.proofreader import open_masked_model
 
         open_masked_model(config.detect.proofreader)

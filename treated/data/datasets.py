@@ -62,7 +62,10 @@ def load_splits(
     if lost := {e.label for e in splits.train} - {e.label for e in limited}:
         names = listed([splits.labels[index] for index in sorted(lost)])
         raise UserError(f"data.limit={limit} leaves no training text for {names}. Raise it.")
-    return replace(splits, train=limited, test=sample(splits.test, test_size, seed))
+    notes = splits.notes
+    if train and len(limited) < len(splits.train):
+        notes += (f"data.limit keeps {len(limited):,} of {len(splits.train):,} training texts.",)
+    return replace(splits, train=limited, test=sample(splits.test, test_size, seed), notes=notes)
 
 
 def _check_trainable(corpus: Corpus) -> None:

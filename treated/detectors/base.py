@@ -57,6 +57,12 @@ class Detector(ABC):
     version: ClassVar[int] = 1  # raise it when fitting or scoring changes: cache keys hold it
     variant: str = ""  # how this instance departs from the published method
 
+    def __init_subclass__(cls) -> None:
+        # An inherited shortcut would go round a new `score`, which the threshold was set by.
+        if "score" in vars(cls):
+            for shortcut in {"assess", "score_edits"} - vars(cls).keys():
+                setattr(cls, shortcut, vars(Detector)[shortcut])
+
     def __init__(self, classifier: Classifier) -> None:
         self.classifier = classifier
 

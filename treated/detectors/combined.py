@@ -57,7 +57,7 @@ class Combined(Detector):
         return detector
 
     def score(self, texts: Sequence[str]) -> Floats:
-        return self.assess(texts)[1]
+        return self._score(texts, self.classifier.predict(texts))
 
     def assess(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
         prediction = self.classifier.predict(texts)

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import final
 
 from treated.detectors.base import Detector
 from treated.errors import UserError
@@ -24,7 +23,6 @@ class PredictionDetector(Detector):
     def steer(self, prediction: Prediction) -> Floats:
         return self.score_prediction(prediction)
 
-    @final
     def score(self, texts: Sequence[str]) -> Floats:
         return self.score_prediction(self.model.predict(texts))
 

@@ -56,7 +56,7 @@ def calibrate(
     proofreader: str | None = None,
 ) -> Guard:
     """Save a guard for a Hugging Face classifier, calibrated on the clean texts in `file`."""
-    bundle.check_replaceable(Path(out))
+    bundle.check_replaceable(Path(out).expanduser())
     check_device(device)
     kind = detector_class(detector)
     if kind is Wdr:

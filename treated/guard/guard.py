@@ -89,6 +89,8 @@ class Guard:
         (original, adversarial) pairs, for `fgws` and `wdr`.
         """
         kind = _detector_class(detector)
+        if proofreader is not None and "proofreader" not in kind.needs:
+            raise UserError(f"The detector {registry.detector_name(kind)} uses no proofreader.")
         texts = checked_texts(clean_texts, "clean_texts")
         pairs = [checked_texts(pair, "a pair in attacked") for pair in attacked]
         if any(len(pair) != 2 for pair in pairs):
@@ -117,7 +119,7 @@ class Guard:
             "labels": list(self.classifier.labels),
             "stores_classifier": isinstance(self.classifier, WhiteBox),
         }
-        with bundle.writing(Path(folder), settings) as draft:
+        with bundle.writing(Path(folder).expanduser(), settings) as draft:
             registry.save_detector(self.detector, draft / "detector")
             if isinstance(self.classifier, WhiteBox):
                 (draft / "classifier").mkdir()
@@ -138,7 +140,7 @@ class Guard:
         custom detector needs its class as `detector`.
         """
         check_device(device)
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         with bundle.reading(folder) as manifest:
             kind = _stored_detector_class(folder, manifest["detector"], detector)
             model = _stored_classifier(folder, manifest, classifier, device)
@@ -183,7 +185,10 @@ def _stored_classifier(
     folder: Path, manifest: dict[str, Any], given: Classifier | Function | None, device: str
 ) -> Classifier:
     if given is not None:
-        return as_classifier(given, manifest["labels"])
+        model = as_classifier(given, manifest["labels"])
+        if device != "cpu":
+            model.spare_device = device
+        return model
     if not manifest["stores_classifier"]:
         raise UserError(
             f"The guard in {folder} was calibrated on a Python function, which is never stored. "

@@ -1,5 +1,6 @@
 """Open Hugging Face models, by name or folder, without running code from them."""
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from treated.store import digest, file_digest
 
 def from_pretrained(kind: Any, source: str, **options: Any) -> Any:
     """`kind.from_pretrained`, quietly, with failures as one message."""
-    if source.startswith((".", "/", "~")) and not Path(source).expanduser().is_dir():
+    source = os.path.expanduser(source)
+    if source.startswith((".", "/", "~")) and not Path(source).is_dir():
         raise UserError(f"The model folder {source} does not exist.")
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
@@ -43,6 +45,7 @@ def download(source: str) -> None:
 
 def fingerprint(source: str) -> str:
     """Changes with the model: a folder's content, or the revision that the hub serves."""
+    source = os.path.expanduser(source)
     if not Path(source).is_dir():
         return _revision(source)
     files = sorted(path for path in Path(source).iterdir() if path.is_file())

@@ -13,5 +13,7 @@ class WordLSTM(Network):
 
     def pool(self, sequences: Tensor, present: Tensor) -> Tensor:
         # Padding comes after the text, so it reaches none of the states that are kept.
-        states, _ = self.lstm(sequences)
+        # Under autocast, oneDNN's LSTM fails on any CPU that has no bfloat16 instructions.
+        with torch.autocast("cpu", enabled=False):
+            states, _ = self.lstm(sequences)
         return states.masked_fill(~present[..., None], -torch.inf).amax(1)

@@ -55,6 +55,11 @@ def learn(classifier: Classifier, data: FitData) -> tuple[Surveyor, SiteJudges, 
     if not texts:
         raise UserError("The combined detector needs a corpus of clean texts to learn from.")
 
+    if data.proofreader is not None:  # refuse a bad one before the long work
+        from treated.detectors.restoration.proofreader import open_masked_model
+
+        open_masked_model(data.proofreader)
+
     corpus = labelled = Corpus.encode(texts)
     if data.corpus_labels is None:
         labelled = corpus.head(effort.labelled)
