@@ -37,6 +37,7 @@ _TABLES: dict[str, Callable[..., str]] = {
     "against-the-paper": robustness.against_the_paper,
     "adaptive": robustness.adaptive,
     "repair": robustness.repair,
+    "own-classifier": robustness.own_classifier,
     "headline": robustness.headline,
     "attack-speed": speed.attacks,
     "other-speed": speed.others,

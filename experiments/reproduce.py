@@ -103,9 +103,17 @@ def _ag_news() -> Iterator[Job]:
     )
 
 
+_OWN_CLASSIFIER = Job(
+    "own-classifier/distilbert",
+    "sst2-lstm",
+    "model.victim=distilbert/distilbert-base-uncased-finetuned-sst-2-english attack.examples=110 "
+    "detect.methods=treated,confidence,combined data.calibration_size=300 data.test_size=300",
+)
+
+
 def jobs() -> list[Job]:
     robustness = [job for config in WORD_MODELS for job in _robustness(config)]
-    return [*robustness, *_ag_news(), *_paper(), *_roberta()]
+    return [*robustness, *_ag_news(), _OWN_CLASSIFIER, *_paper(), *_roberta()]
 
 
 if __name__ == "__main__":

@@ -148,6 +148,16 @@ def repair() -> str:
     return table(header, lines)
 
 
+def own_classifier() -> str:
+    lines = []
+    for recipe in _RECIPES[:2]:
+        for detector in ("confidence", "combined"):
+            row = find("own-classifier/distilbert", detector, attack=recipe)
+            figures = (interval(row, name) for name in ("auroc", "tpr", "fpr", "f1"))
+            lines.append([TITLES[recipe], counts(row), f"`{detector}`", *figures])
+    return table(["Attack", "Successes", "Detector", "AUROC", "TPR", "FPR", "F1"], lines)
+
+
 def headline() -> str:
     lines = []
     for config in _WORD_MODELS:

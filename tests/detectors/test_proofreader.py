@@ -72,9 +72,13 @@ def test_a_bundle_carries_its_proofreader(masked_model, toy_splits, tmp_path):
     assert without.scores(TEXTS[:1]) != guard.scores(TEXTS[:1])
 
 
-def test_a_model_without_a_masked_head_is_refused(random_roberta):
-    with pytest.raises(UserError, match="cannot proofread"):
-        fit(random_roberta, TEXTS, [0, 1, 0, 1])
+def test_what_is_no_masked_language_model_is_refused(random_roberta, tmp_path):
+    AutoConfig.for_model("gpt2").save_pretrained(tmp_path)
+    for source in (random_roberta, tmp_path):
+        with pytest.raises(UserError, match="cannot proofread"):
+            fit(source, TEXTS, [0, 1, 0, 1])
+    with pytest.raises(UserError, match="folder models/mine/best does not exist"):
+        fit("models/mine/best", TEXTS, [0, 1, 0, 1])
 
 
 @pytest.mark.slow

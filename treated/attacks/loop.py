@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from treated.attacks.spec import AttackSpec, check_recipe
 from treated.attacks.workers import Job, attack_in_processes
 from treated.data.attack_files import read_attack_rows
@@ -15,6 +13,7 @@ from treated.data.examples import Example
 from treated.errors import UserError
 from treated.guard import Guard
 from treated.models.classifier import Classifier
+from treated.progress import progress_bar
 from treated.store import write_atomically
 
 logger = logging.getLogger(__name__)
@@ -87,9 +86,7 @@ def _attack(
     title = f"{jobs[0].spec.recipe} {jobs[0].spec.goal}"
     with (
         path.open("a", encoding="utf-8") as file,
-        tqdm(
-            desc=title, total=total, initial=total - len(waiting), unit="text", disable=None
-        ) as bar,
+        progress_bar(title, total, initial=total - len(waiting)) as bar,
     ):
 
         def record(row: AttackRow) -> None:

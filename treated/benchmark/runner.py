@@ -49,6 +49,8 @@ def run_command(
         run_id=run_id,
         **asdict(config.wandb),
     ) as tracker:
+        for name, reason in preflight.unavailable(config).items():
+            log.info("Leaving out %s: %s.", name, reason)
         if command in ("train", "attack"):  # the results table shows them otherwise
             for note in experiment.splits.notes:
                 log.info("%s", note)

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from treated.benchmark.measures import ScoredAttack, Scores, attack_results, clean_figures
 from treated.data.attack_rows import AttackRow
 from treated.data.examples import Example
 from treated.errors import UserError
 from treated.metrics import Floats
+from treated.progress import progress_bar
 from treated.report.results import ADAPTIVE, NO_ATTACK, results_table
 from treated.report.run_folder import Run
 from treated.report.soundness import find_warnings
@@ -40,7 +40,7 @@ def score_texts(guard: "Guard", texts: Sequence[str]) -> Scores:
     votes: list[list[int]] = []
     seconds = 0.0
     title = f"Scoring with {type(detector).__name__}"
-    with tqdm(desc=title, total=len(texts), unit="text", delay=2, leave=False, disable=None) as bar:
+    with progress_bar(title, len(texts), delay=2, leave=False) as bar:
         for start in range(0, len(texts), _BATCH):
             batch = texts[start : start + _BATCH]
             began = time.perf_counter()

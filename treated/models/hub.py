@@ -15,7 +15,8 @@ from treated.store import digest, file_digest
 def from_pretrained(kind: Any, source: str, **options: Any) -> Any:
     """`kind.from_pretrained`, quietly, with failures as one message."""
     source = os.path.expanduser(source)
-    if source.startswith((".", "/", "~")) and not Path(source).is_dir():
+    is_path = source.startswith((".", "/", "~")) or source.count("/") > 1
+    if is_path and not Path(source).is_dir():
         raise UserError(f"The model folder {source} does not exist.")
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()

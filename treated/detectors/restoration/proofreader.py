@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from transformers import AutoModelForMaskedLM, AutoTokenizer
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM, AutoTokenizer
 
 from treated.detectors.restoration.opinions import regress
 from treated.detectors.restoration.pairs import Ints
@@ -22,7 +22,7 @@ from treated.detectors.storage import read_arrays, read_json, write_arrays, writ
 from treated.errors import UserError
 from treated.models import batches
 from treated.models.classifier import Floats
-from treated.models.hub import from_pretrained, pieces_of
+from treated.models.hub import from_pretrained, open_config, pieces_of
 from treated.models.pieces import Pieces
 
 WINDOW = 256  # pieces read at once
@@ -51,13 +51,15 @@ class Doubts(NamedTuple):
 
 
 def open_masked_model(source: str) -> tuple[Any, Pieces]:
-    model, report = from_pretrained(AutoModelForMaskedLM, source, output_loading_info=True)
-    if report["missing_keys"] or getattr(model.get_output_embeddings(), "bias", None) is None:
-        raise UserError(
-            f"'{source}' cannot proofread: it needs the head of a masked language model, "
-            "as distilbert/distilroberta-base has."
-        )
-    return model, pieces_of(from_pretrained(AutoTokenizer, source), model.config, WINDOW)
+    if type(open_config(source)) in MODEL_FOR_MASKED_LM_MAPPING:
+        model, report = from_pretrained(AutoModelForMaskedLM, source, output_loading_info=True)
+        bias = getattr(model.get_output_embeddings(), "bias", None)
+        if bias is not None and not report["missing_keys"]:
+            return model, pieces_of(from_pretrained(AutoTokenizer, source), model.config, WINDOW)
+    raise UserError(
+        f"'{source}' cannot proofread: a proofreader needs the head of a masked language model, "
+        "as distilbert/distilroberta-base has."
+    )
 
 
 class Proofreader:
