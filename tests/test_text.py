@@ -1,6 +1,6 @@
 import random
 
-from treated.text import Edit, apply_edits, tokens, words
+from treated.text import Edit, apply_edits, token_columns, tokens, words
 
 
 def test_words():
@@ -14,6 +14,7 @@ def test_spans_and_chunks_agree_with_the_words():
     for _ in range(500):
         text = "".join(rng.choices(pieces, k=12))
         assert [text[t.start : t.end].lower() for t in tokens(text)] == words(text)
+        assert list(zip(*token_columns(text), strict=True)) == list(tokens(text))
         assert [word for chunk in text.split() for word in words(chunk)] == words(text)
 
 

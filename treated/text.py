@@ -43,6 +43,13 @@ def tokens(text: str) -> Iterator[Token]:
             yield Token(word.lower(), *match.span())
 
 
+def token_columns(text: str) -> tuple[list[str], list[int], list[int]]:
+    """The words, starts and ends of all `tokens`, without an object for each."""
+    found = [match for match in _TOKEN.finditer(text) if match[1]]
+    starts, ends = list(map(re.Match.start, found)), list(map(re.Match.end, found))
+    return [match[1].lower() for match in found], starts, ends
+
+
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     """Apply edits that do not overlap, all given in the positions of `text`."""
     for edit in sorted(edits, reverse=True):

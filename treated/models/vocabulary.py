@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain, islice
 from pathlib import Path
@@ -45,10 +45,15 @@ class Vocabulary:
         short = len(piece) <= _LONGEST_CACHED_CHUNK
         return self._cached_ids(piece) if short else self._look_up(piece)
 
+    def _ids_of_each(self, chunks: list[str]) -> Iterator[tuple[int, ...]]:
+        """As `ids`, without a Python call for each chunk."""
+        short = max(map(len, chunks), default=0) <= _LONGEST_CACHED_CHUNK
+        return map(self._cached_ids if short else self.ids, chunks)
+
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids that a network reads; a text with no token is one padding id."""
         return [
-            list(islice(chain.from_iterable(map(self.ids, text.split())), self.max_length))
+            list(islice(chain.from_iterable(self._ids_of_each(text.split())), self.max_length))
             or [PADDING_ID]
             for text in texts
         ]
@@ -58,7 +63,7 @@ class Vocabulary:
 
     def read_length(self, text: str) -> int:
         chunks = text.split()
-        totals = list(accumulate(map(len, map(self.ids, chunks)), initial=0))
+        totals = list(accumulate(map(len, self._ids_of_each(chunks)), initial=0))
         if totals[-1] <= self.max_length:
             return len(text)
         # Only the chunk that holds the last token read needs its tokens' spans.

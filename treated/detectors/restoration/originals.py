@@ -14,7 +14,7 @@ from treated.detectors.restoration.pairs import Ints
 from treated.detectors.restoration.spelling import LONGEST_WORD, Spelling
 from treated.detectors.restoration.swaps import LEXICONS, Replacements, SwapTable, replacements
 from treated.models.classifier import Floats
-from treated.text import Edit, tokens
+from treated.text import Edit, token_columns
 
 SOURCES = (*LEXICONS, "typo")
 EDIT_RATE = 0.003  # the prior chance that a word was changed
@@ -99,12 +99,12 @@ class Originals:
         return [self.words[n] for n in order[self._is_site[order]] if self.words[n].isalnum()]
 
     def read(self, text: str) -> Reading:
-        edge = ("", 0, 0)
-        spelt, starts, ends = zip(edge, *tokens(text), edge, strict=True)
+        words, starts, ends = token_columns(text)
+        spelt = ["", *words, ""]
         number = self.numbers.get
         stream = np.array([number(word, UNSEEN) for word in spelt])
         stream[[0, -1]] = BOUNDARY
-        sites = self._sites(stream, spelt, np.array(starts), np.array(ends))
+        sites = self._sites(stream, spelt, np.array([0, *starts, 0]), np.array([0, *ends, 0]))
         steps = self.model.log_next(stream[:-1], stream[1:])
 
         owners, originals, chances = self._proposals(sites, spelt)
