@@ -17,6 +17,7 @@ from treated.detectors.restoration.originals import EDIT_RATE, TYPO_CHANCE
 from treated.detectors.restoration.pairs import PairIndex, pair_keys
 from treated.detectors.restoration.repair import explain, without_overlaps
 from treated.detectors.restoration.spelling import Spelling
+from treated.detectors.restoration.threads import _openblas, one_blas_thread
 from treated.text import Edit
 
 SUBJECTS = ["film", "story", "music", "ending", "script", "cast"]
@@ -136,3 +137,19 @@ def test_a_suspect_whose_original_is_unknown_keeps_its_word():
     repair = explain("a godo xyz", 1, edits, "[UNK]")
     assert repair.text == "a good xyz"
     assert [suspect.original for suspect in repair.suspects] == ["good", None]
+
+
+def test_overlapping_calls_leave_numpys_threads_as_they_found_them():
+    def counts():
+        return {library["num_threads"] for library in _openblas().info()}
+
+    if not counts():
+        pytest.skip("NumPy does not use OpenBLAS here")
+    first, second = one_blas_thread(), one_blas_thread()
+    with _openblas().limit(limits=2):
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert counts() == {1}
+        second.__exit__(None, None, None)
+        assert counts() == {2}

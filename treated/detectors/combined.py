@@ -27,6 +27,7 @@ from treated.detectors.restoration.opinions import Opinions
 from treated.detectors.restoration.repair import explain
 from treated.detectors.restoration.survey import Surveyor
 from treated.detectors.restoration.swaps import describe_lexicons
+from treated.detectors.restoration.threads import one_blas_thread
 from treated.detectors.restoration.victim import Answer, answers, class_scores
 from treated.models.classifier import Classifier, Floats, Prediction
 from treated.text import Edit, apply_edits
@@ -78,6 +79,7 @@ class Combined(Detector):
             scores[part] = self.text_judge(features)
         return scores
 
+    @one_blas_thread()
     def _examine(self, texts: Sequence[str], given: Sequence[Answer]) -> list[Finding]:
         readings = [self.surveyor.originals.read(self.read_part(text)) for text in texts]
         return [Finding.of(survey, self.site_judges) for survey in self.surveyor(readings, given)]
