@@ -6,6 +6,9 @@ import pytest
 
 from treated.data.examples import Example, Splits
 
+# Tiny networks gain nothing from threads, and crawl when those compete with another process.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED_DATA = os.environ.get("TREATED_DATA") and Path(os.environ["TREATED_DATA"]).resolve()
 
 OPINIONS = (
