@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from treated.benchmark.limits import LEXICONS
 from treated.benchmark.schema import Config
 from treated.data import resources
+from treated.data.catalogue import LEXICONS
 from treated.data.datasets import load_splits
 from treated.data.examples import Example, Splits
 from treated.data.locations import cache_root

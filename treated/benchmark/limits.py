@@ -6,9 +6,9 @@ from operator import attrgetter
 from typing import Any
 
 from treated.benchmark.schema import Config
+from treated.data.catalogue import LEXICONS
 from treated.errors import UserError
 
-LEXICONS = ("wordnet", "glove", "counterfitted")
 _GLOVE_WIDTH = 300
 
 _CHOICES = {

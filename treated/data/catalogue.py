@@ -120,3 +120,5 @@ RESOURCES = {
         partial(conversions.vectors, count=65_713, width=300, dtype="float32"),
     ),
 }
+
+LEXICONS = ("wordnet", "glove", "counterfitted")  # the resources that a detector may be given

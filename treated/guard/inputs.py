@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from treated.data.catalogue import LEXICONS
 from treated.data.files import MAX_TEXT_CHARACTERS
 from treated.errors import UserError
-
-LEXICONS = ("wordnet", "glove", "counterfitted")
 
 
 def checked_texts(texts: Iterable[str], name: str = "texts") -> list[str]:

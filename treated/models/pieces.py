@@ -12,6 +12,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _CHARACTERS_PER_PIECE = 64
 
 
+def tokenizable(text: str) -> str:
+    """Tokenizers refuse lone surrogates, which badly cut emoji leave in real text."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
 class Pieces:
     """A Hugging Face tokenizer, set up once so that threads can share it."""
 
@@ -30,9 +35,7 @@ class Pieces:
 
     def encodings(self, texts: Sequence[str]) -> list[Encoding]:
         limit = self.max_length * _CHARACTERS_PER_PIECE
-        return self._tokenizer.encode_batch(
-            [_SURROGATE.sub("\ufffd", text[:limit]) for text in texts]
-        )
+        return self._tokenizer.encode_batch([tokenizable(text[:limit]) for text in texts])
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return [encoding.ids or [self.padding_id] for encoding in self.encodings(texts)]

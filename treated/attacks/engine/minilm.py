@@ -7,9 +7,10 @@ import torch
 from transformers import AutoModel
 
 from treated.attacks import hub
-from treated.attacks.engine.pretrained import open_model, tokenizable
+from treated.attacks.engine.pretrained import open_model
 from treated.models import batches
 from treated.models.classifier import Floats
+from treated.models.pieces import tokenizable
 
 _MOST_PIECES = 256  # as many as MiniLM's authors let it read
 

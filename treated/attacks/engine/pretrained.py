@@ -1,6 +1,5 @@
 """Pretrained models for swaps and constraints, loaded once a process."""
 
-import re
 from functools import cache
 from typing import Any
 
@@ -9,8 +8,6 @@ from transformers import AutoTokenizer
 
 from treated.attacks.hub import model_folder
 from treated.models.hub import from_pretrained
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @cache
@@ -21,8 +18,3 @@ def open_model(
     folder = str(model_folder(name))
     model = from_pretrained(kind, folder).to(device, dtype).eval().requires_grad_(False)
     return model, from_pretrained(AutoTokenizer, folder)
-
-
-def tokenizable(text: str) -> str:
-    """Tokenizers refuse lone surrogates, which badly cut emoji leave in real text."""
-    return _SURROGATE.sub("\ufffd", text)

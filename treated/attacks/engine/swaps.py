@@ -19,10 +19,11 @@ from transformers import AutoModelForMaskedLM
 
 from treated.attacks import hub
 from treated.attacks.engine.lazy_text import words_in
-from treated.attacks.engine.pretrained import open_model, tokenizable
+from treated.attacks.engine.pretrained import open_model
 from treated.attacks.spec import VECTORS
 from treated.data import lexicons, resources
 from treated.errors import UserError
+from treated.models.pieces import tokenizable
 
 
 class WordNetSwap(WordSwapWordNet):
