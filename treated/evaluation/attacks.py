@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 
 from treated.data.attack_rows import AttackRow
 from treated.evaluation.changes import Span, changes
 from treated.evaluation.results import ADAPTIVE
 from treated.evaluation.scoring import Scores
+from treated.lazy import cached_property
 
 
 @dataclass(frozen=True)

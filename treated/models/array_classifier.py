@@ -1,12 +1,13 @@
 """WordCNN and the LSTM in NumPy. On a CPU, tables and reuse beat the plain forward pass."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from treated.data.examples import Label
+from treated.lazy import cached_property
 from treated.models.classifier import Classifier, Floats, Prediction, Singles, softmax
 from treated.models.splices import Splice, SplitText
 from treated.models.tabled_cnn import EditedCNN, TabledCNN

@@ -5,13 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from treated.evaluation.results import Result
 from treated.evaluation.run import Run
 from treated.evaluation.soundness import doubts
+from treated.lazy import cached_property
 from treated.metrics import Estimate
 from treated.report.sameness import circumstances, identity, settings, short_commit
 

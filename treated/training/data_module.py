@@ -1,7 +1,6 @@
 """A named data set or the user's files, as DataLoaders."""
 
 import os
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from treated.data.datasets import load_splits
 from treated.data.examples import Splits
 from treated.data.named import READERS
 from treated.errors import UserError
+from treated.lazy import cached_property
 from treated.models.network import Ensemble
 from treated.models.pieces import Pieces
 from treated.models.vocabulary import Vocabulary

@@ -9,7 +9,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from treated.attacks.base import Goal
 from treated.attacks.disguises.message import Draft, Message, Site
 from treated.attacks.disguises.ranking import blocks, prefixes, ranked_words
 from treated.attacks.disguises.style import Style, pick
+from treated.lazy import cached_property
 
 Move = tuple[Site, str | None]  # None undoes the site's change
 _UNDO_BLOCKS, _UNDO_ROUNDS = 32, 5

@@ -3,7 +3,7 @@
 import re
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from textattack.shared import AttackedText
 from textattack.shared.utils import words_from_text
 
 from treated.attacks.search import NO_EDIT
+from treated.lazy import cached_property
 from treated.text import Edit
 
 # TextAttack segments Chinese by context, and looks for words in the lower-cased text, where

@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from statistics import fmean
 
 from treated.data.labels import parse_label
+from treated.lazy import cached_property
 
 _MOST_CELLS = 1_000
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?%?")

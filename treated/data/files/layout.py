@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from treated.data.files.cells import Cells, columns_of, is_blank
 from treated.data.files.columns import Request, is_usual_header
 from treated.data.files.headers import header_by_names
 from treated.data.files.origin import MAX_LINE_CHARACTERS
+from treated.lazy import cached_property
 
 DELIMITERS = "\t,;|"
 NO_DELIMITER = "\ud800"  # a lone surrogate, which decoded text never holds

@@ -1,13 +1,13 @@
 """The pairs of adjacent words that the reference weighs, and where swaps can make them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treated.detectors.certified.vocabulary import UNKNOWN_ROW, Choices, Ints, ranges
+from treated.lazy import cached_property
 
 _TRIES_AT_ONCE = 500_000  # combinations of two choices; it bounds the memory
 _SIEVE_SIZE = 1_000_003

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain, repeat
 from typing import Self
 
@@ -18,6 +18,7 @@ from treated.detectors.certified.changes import (
     synonyms,
 )
 from treated.detectors.certified.stop_words import STOP_WORDS
+from treated.lazy import cached_property
 
 Ints = NDArray[np.int64]
 UNKNOWN_ROW = 0  # any word that is not listed; it is spelt "", which no word is

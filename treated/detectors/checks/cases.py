@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from treated.detectors.plain.reader import Reading
 from treated.detectors.plain.rewriting import Rewritten
 from treated.detectors.restoration.examination import Examination
 from treated.detectors.restoration.pairs import Ints
+from treated.lazy import cached_property
 from treated.models.classifier import Floats, Prediction
 
 SILENT = -np.inf  # the score of a check that has nothing against a text

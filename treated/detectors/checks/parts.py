@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from treated.detectors.checks.mixture import stretch_sums
 from treated.detectors.checks.repairs import as_repair, telling
 from treated.detectors.plain.alphabet import UNSPACED
 from treated.detectors.restoration.pairs import Ints
+from treated.lazy import cached_property
 from treated.models.classifier import Floats
 
 LONG_WORD = 15  # characters, on average

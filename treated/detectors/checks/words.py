@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Self
@@ -15,6 +14,7 @@ from treated.detectors.plain.alphabet import UNSPACED
 from treated.detectors.plain.memo import Memo
 from treated.detectors.restoration.pairs import Ints
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
+from treated.lazy import cached_property
 from treated.models.classifier import Classifier, Floats
 
 MOST_TOKENS = 40_000

@@ -7,7 +7,6 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -15,6 +14,7 @@ from rapidfuzz.distance import OSA, LCSseq
 
 from treated.detectors.plain.alphabet import Alphabet
 from treated.detectors.plain.memo import Memo
+from treated.lazy import cached_property
 
 MOST_WORDS = 60_000
 MOST_TARGETS = 15_000  # only the likeliest words are offered as readings

@@ -8,7 +8,6 @@ logistic regression on summed word vectors, so it knows words that the corpus la
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ import numpy as np
 from treated.detectors.restoration.corpus import Corpus
 from treated.detectors.restoration.pairs import Ints, PairIndex, pair_keys, split_keys
 from treated.detectors.restoration.positions import Tokens
+from treated.lazy import cached_property
 from treated.models.classifier import Floats, Singles
 
 if TYPE_CHECKING:

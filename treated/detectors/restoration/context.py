@@ -7,7 +7,6 @@ product estimates pointwise mutual information, up to a constant for each contex
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from treated.detectors.restoration.adam import Adam
 from treated.detectors.restoration.pairs import Ints
 from treated.detectors.restoration.positions import Positions
+from treated.lazy import cached_property
 from treated.models.classifier import Singles, softmax
 from treated.products import product
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import Self
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treated.detectors.restoration.pairs import Ints, pair_keys
+from treated.lazy import cached_property
 from treated.text import words
 
 BOUNDARY = 0  # stands before and after every text

@@ -4,7 +4,6 @@ P(b | a) = max(count(a, b) - DISCOUNT, 0) / count(a) + fallback(a) * continuatio
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from treated.detectors.restoration.corpus import UNSEEN
 from treated.detectors.restoration.pairs import Ints, PairIndex, pair_keys, split_keys
+from treated.lazy import cached_property
 from treated.models.classifier import Floats, Singles
 
 DISCOUNT = 0.8

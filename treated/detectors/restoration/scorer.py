@@ -6,13 +6,13 @@ where x is the standardised features.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treated.detectors.restoration.adam import Adam
+from treated.lazy import cached_property
 from treated.models.classifier import Floats
 from treated.products import product
 

@@ -4,7 +4,7 @@ import string
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from treated.detectors.restoration.victim import (
     predict_with_edits,
     victim_outputs,
 )
+from treated.lazy import cached_property
 from treated.models.classifier import Classifier, Floats
 from treated.text import Edit, apply_edits, edited_spans
 

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from treated.data.examples import Example
 from treated.hashing import json_digest
+from treated.lazy import cached_property
 from treated.models.classifier import Classifier, Storable
 from treated.pipeline.ready_made import ReadyMade
 from treated.pipeline.stages.cache import StageCache, examples_digest
