@@ -143,6 +143,7 @@ _LISTS = {key for key, value in flatten(_DEFAULTS).items() if isinstance(value, 
     "detect.lexicons",
     "detect.certify",
     "model.labels",
+    "wandb.upload",
 }
 
 

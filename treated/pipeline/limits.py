@@ -23,6 +23,7 @@ _CHOICES = {
     "detect.certify": CHANGES,
     "eval.split": ("test", "validation"),
     "wandb.mode": ("offline", "online", "disabled"),
+    "wandb.upload": ("examples", "guard"),
 }
 _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
     ("from 0 to 4294967295", lambda value: 0 <= value < 2**32, "seed"),
@@ -54,7 +55,11 @@ _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
         lambda value: 0 <= value < 1,
         "model.dropout model.embedding_dropout model.word_dropout",
     ),
-    ("a fraction between 0 and 1, such as 0.05", lambda value: 0 < value < 1, "detect.fpr"),
+    (
+        "a fraction between 0 and 1, such as 0.05",
+        lambda value: 0 < value < 1,
+        "detect.fpr model.decision_threshold",
+    ),
     ("a folder's path", bool, "out"),
 ]
 

@@ -26,10 +26,11 @@ class ModelConfig:
     references: int = 3
     decomposition: str = "split"
     aggregation: str = "probabilities"
-    max_length: int = 400
+    max_length: int | None = None
     victim: str | None = None
     labels: list[str] | None = None
     label: str | None = None
+    decision_threshold: float | None = None
     pretrained: str = "FacebookAI/roberta-base"
     vectors: str = "auto"
     vocabulary_size: int = 40_000
@@ -105,9 +106,10 @@ class EvalConfig:
 @dataclass
 class WandbConfig:
     mode: str | None = None
-    project: str = "treated"
+    project: str | None = None
     group: str | None = None
     name: str | None = None
+    upload: list[str] | None = None
 
 
 @dataclass

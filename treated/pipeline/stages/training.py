@@ -33,6 +33,8 @@ def training_settings(config: Config, *, stm: bool = False) -> tuple[Architectur
     given["vectors"] = None if given["vectors"] == "random" else given["vectors"]
     kind = network_class(config.model.network)
     unused = set(OPTIONAL_SIZES) - set(kind.sizes)
+    if config.model.max_length is None:
+        unused.add("max_length")
     unused.update(_WORD_SETTINGS if kind.pretrained else ["pretrained"])
     if stm or config.model.decomposition != "additive":
         unused.add("spread")
