@@ -113,10 +113,13 @@ def _serve(arguments: argparse.Namespace) -> None:
         arguments.guard,
         host=arguments.host,
         port=arguments.port,
+        no_key=arguments.no_key,
         workers=arguments.workers,
         request_timeout=arguments.request_timeout,
         load_options=given("classifier", "detector", "device", "allow_other_classifier"),
-        app_options=given("hide_scores", "max_body_bytes", "max_requests"),
+        app_options=given(
+            "hide_scores", "roles", "max_body_bytes", "max_requests", "guard_timeout"
+        ),
     )
 
 
@@ -268,12 +271,23 @@ def build_parser() -> argparse.ArgumentParser:
     add_device(command)
     command.add_argument("--host", default="127.0.0.1", help="the address to bind (127.0.0.1)")
     command.add_argument("--port", type=int, default=8000, help="0 takes a free one (8000)")
+    command.add_argument(
+        "--no-key", action="store_true", help="listen beyond loopback without TREATED_API_KEY"
+    )
     command.add_argument("--hide-scores", action="store_true", help="only labels and flags")
+    command.add_argument(
+        "--roles",
+        nargs="+",
+        action="extend",
+        metavar="ROLE",
+        help="whose messages to judge for LiteLLM, of system, user, assistant and tool (user tool)",
+    )
     add_count = partial(command.add_argument, type=_positive, metavar="N")
     add_count("--workers", default=1, help="processes (1)")
-    add_count("--max-body-bytes", help="larger bodies get 413 (4000000)")
+    add_count("--max-body-bytes", help="larger bodies get 413 (4000000; from LiteLLM, 128000000)")
     add_count("--max-requests", help="waiting in a worker; more get 503 (256)")
     add_count("--request-timeout", default=10, help="seconds to send a request in (10)")
+    add_count("--guard-timeout", help="seconds after which the classifier counts as hung (30)")
 
     command = add("check", "exit 1 if a run's guard misses a requirement", _check)
     command.add_argument("folder", type=_path, metavar="RUN_DIR")

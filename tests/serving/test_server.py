@@ -18,7 +18,6 @@ from tests.guard.test_bundle import FIXTURE
 from tests.serving.scripted import PATIENCE, scripted_guard, until
 from treated import Guard
 from treated.cli import main
-from treated.serving.server import _announce
 
 CLASSIFIER = "scripted:classify"
 POST = b"POST /v1/verdicts HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
@@ -226,14 +225,33 @@ def test_a_bad_bundle_or_a_busy_port_is_one_message(workers, tmp_path, capsys):
             assert cause in line
 
 
-@pytest.mark.parametrize(
-    ("host", "has_key", "warns"),
-    [("127.0.0.1", False, False), ("::1", False, False), ("::", False, True), ("::", True, False)],
-)
-def test_binding_beyond_loopback_without_a_key_warns(host, has_key, warns, caplog):
-    class Unbound:
-        def getsockname(self):
-            return host, 8000
+@pytest.fixture
+def bound(monkeypatch):
+    """The addresses that the command tries to bind. None of them is really bound."""
+    addresses = []
 
-    _announce(scripted_guard(), Unbound(), has_key=has_key)
-    assert ("TREATED_API_KEY" in caplog.text) == warns
+    def create_server(address, **_options):
+        addresses.append(address[0])
+        raise OSError("not in a test")
+
+    monkeypatch.setattr(socket, "create_server", create_server)
+    monkeypatch.delenv("TREATED_API_KEY", raising=False)
+    return addresses
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "", "0", "::", "192.0.2.1"])
+def test_listening_beyond_loopback_takes_a_key_or_no_key(host, bound, capsys, monkeypatch):
+    command = ["serve", str(FIXTURE), "--host", host]
+    assert main(command) == 2 and not bound
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "TREATED_API_KEY" in line and "--no-key" in line
+    main([*command, "--no-key"])
+    monkeypatch.setenv("TREATED_API_KEY", "sesame")
+    main(command)
+    assert len(bound) == 2
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.0.0.2", "localhost", "::1"])
+def test_loopback_needs_neither(host, bound):
+    main(["serve", str(FIXTURE), "--host", host])
+    assert bound

@@ -45,14 +45,15 @@ def serve(
     *,
     host: str,
     port: int,
+    no_key: bool,
     workers: int,
     request_timeout: float,
     load_options: Mapping[str, Any],
     app_options: Mapping[str, Any],
 ) -> None:
     """Serve until SIGINT or SIGTERM, and then answer the requests in flight."""
-    key = api_key.read_api_key()
-    with _listen(host, port) as listener:
+    has_key = api_key.read_api_key() is not None
+    with _listen(host, port, beyond_loopback=has_key or no_key) as listener:
         # Workers load their own. Loading it here too makes a bad bundle one message, not a crash.
         guard = Guard.load(guard_dir, **load_options)
         configure = partial(
@@ -71,16 +72,25 @@ def serve(
         else:
             factory = partial(_worker_app, guard_dir, **load_options, **app_options)
             config = configure(factory, factory=True)
-        _announce(guard, listener, has_key=key is not None)
+        _announce(guard, listener)
         del guard
         (_run_here if workers == 1 else _run_workers)(config, listener)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, *, beyond_loopback: bool) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family)
-    except (OSError, OverflowError, TypeError) as error:  # the last two: no such port, or name
+        # A name is resolved once, so the address that is checked is the one that is bound.
+        address = socket.gethostbyname(host) if family == socket.AF_INET else host
+        if not (beyond_loopback or ipaddress.ip_address(address).is_loopback):
+            raise UserError(
+                f"Anyone who can reach {address} could query the guard. Set {api_key.VARIABLE} "
+                "to require a key, or pass --no-key to serve labels and flags without one."
+            )
+        listener = socket.create_server((address, port), family=family)
+    except UserError:
+        raise
+    except (OSError, OverflowError, TypeError, ValueError) as error:  # no such port, or name
         raise UserError(
             f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port."
         ) from error
@@ -89,14 +99,9 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _announce(guard: Guard, listener: socket.socket, *, has_key: bool) -> None:
+def _announce(guard: Guard, listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     log.info("Serving %r on http://%s:%d", guard, f"[{host}]" if ":" in host else host, port)
-    if not (has_key or ipaddress.ip_address(host).is_loopback):
-        log.warning(
-            "Anyone who can reach this address can query the guard. Set %s to require a key.",
-            api_key.VARIABLE,
-        )
 
 
 def _run_here(config: uvicorn.Config, listener: socket.socket) -> None:
