@@ -191,3 +191,35 @@ def test_links_under_a_texts_name_are_the_texts_if_nothing_else_is(read):
 def test_a_flag_about_something_else_is_no_rival_to_the_label(read):
     rows = read("a.csv", table("text,label,human_written", TEXTS, KEEP, DROP))
     assert [row.label for row in rows] == KEEP
+
+
+NO_LABELS = [None] * 12
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "labels"),
+    [
+        ("a.csv", table("text,label", TEXTS, LABELS), LABELS),
+        ("a.csv", table("text,truth,predicted_label", TEXTS, LABELS, GUESSES), LABELS),
+        ("a", table("", LABELS, TEXTS, delimiter="\t"), LABELS),
+        ("a.txt", FILES["fasttext.txt"][0], LABELS),
+        ("a.csv", table("text,label", TEXTS, ["", "NA", *LABELS[2:]]), [None, None, *LABELS[2:]]),
+        ("a.txt", "\n".join(TEXTS), NO_LABELS),
+        ("a.csv", table("text,channel", TEXTS, LABELS), NO_LABELS),
+        ("a.csv", table("text,keep,drop", TEXTS, KEEP, DROP), NO_LABELS),
+        ("a.csv", table("text,predicted_label", TEXTS, GUESSES), NO_LABELS),
+        ("a.csv", table("text,class,topic", TEXTS, LABELS, GUESSES), NO_LABELS),
+        ("a.json", json.dumps([{"text": text, "label": [1, 2]} for text in TEXTS]), NO_LABELS),
+    ],
+    ids=lambda value: "",
+)
+def test_optional_labels_are_read_only_where_they_are_clear(read, name, content, labels):
+    rows = read(name, content, labelled=None)
+    assert [(row.text, row.label) for row in rows] == list(zip(TEXTS, labels, strict=True))
+
+
+def test_a_column_of_optional_labels_can_be_named(read):
+    content = table("text,channel", TEXTS, LABELS)
+    assert [row.label for row in read("a.csv", content, None, label_column="channel")] == LABELS
+    with pytest.raises(UserError, match="no column named 'team'"):
+        read("a.csv", content, None, label_column="team")

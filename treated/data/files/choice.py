@@ -6,7 +6,14 @@ from itertools import chain
 from typing import Any
 
 from treated.data.files.cells import Cells, as_flag, columns_of
-from treated.data.files.columns import LABEL, Column, Record, no_such_column, plain_name
+from treated.data.files.columns import (
+    LABEL,
+    LABEL_IF_CLEAR,
+    Column,
+    Record,
+    no_such_column,
+    plain_name,
+)
 from treated.data.files.origin import Origin
 from treated.data.labels import listed
 
@@ -35,10 +42,12 @@ class Choice:
             found = self._candidates(column)
             if len(found) == 1:
                 self.places[column.role] = found[0]
-            elif found and column.required:
+            elif found and (column.required or column.hint):
                 rivals = self._show(found)
                 cause = f"it is not clear which column holds the {column.role}: {rivals}."
-                raise origin.error(f"{cause} {column.hint}".strip(), row)
+                if column.required:
+                    raise origin.error(f"{cause} {column.hint}".strip(), row)
+                origin.warn(f"{cause} None is read. {column.hint}")
             elif column.required and not (column.role == "label" and self.one_hot):
                 first = [str(cell) for cell in sample[0]] if sample else []
                 raise no_such_column(column, names if any(names) else first, origin, row)
@@ -68,6 +77,8 @@ class Choice:
                 )
                 raise self._origin.error(cause, self._row)
             return [column.position - 1]
+        if column == LABEL_IF_CLEAR:
+            return self._clear_labels(ranks, free)
         if column.required and not column.given and column.role in ("text", "label"):
             return (self._texts if column.role == "text" else self._labels)(ranks, free)
         return next(filter(None, ranks), [])
@@ -117,6 +128,13 @@ class Choice:
             self.one_hot = one_hot
             return []
         return gold or classes
+
+    def _clear_labels(self, ranks: list[list[int]], free: list[int]) -> list[int]:
+        """Under a header, a column of classes may be anything, so its name must say "label"."""
+        found, self.one_hot = self._labels(ranks, free), []
+        names = {index: plain_name(self._names[index]) for index in found}
+        named = [i for i in found if i in chain(*ranks) or _names_true_labels(names[i])]
+        return found if any(not _PREDICTED.search(names[index]) for index in named) else []
 
     def _one_hot_columns(self, free: list[int]) -> list[int]:
         """The run of 0/1 columns in which the most rows, four in five at least, have one 1."""

@@ -85,6 +85,7 @@ LABEL = Column(
     ),
     hint="Give its name or position with data.label_column.",
 )
+LABEL_IF_CLEAR = replace(LABEL, required=False, hint="Name the column with --label-column.")
 ID = Column("id", ("id", "idx|uid|uuid|row id", "(?!label|class).+ id"), required=False)
 
 

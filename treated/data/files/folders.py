@@ -13,7 +13,7 @@ _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 _NOT_ONE_TEXT = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".zip", ".pdf", ".docx"}
 
 
-def read_folder(folder: Path, origin: Origin, *, labelled: bool) -> Iterator[Record]:
+def read_folder(folder: Path, origin: Origin, *, labelled: bool | None) -> Iterator[Record]:
     number = 0
     origin.say("each file is read as one text" + (", labelled by its folder." if labelled else "."))
     for path in _files(folder):
@@ -25,7 +25,8 @@ def read_folder(folder: Path, origin: Origin, *, labelled: bool) -> Iterator[Rec
             origin.warn("a class folder has folders inside; only the top one names the class.")
         number += 1
         text = _read_text(path)
-        yield Record(number, {"id": relative.as_posix(), "text": text, "label": relative.parts[0]})
+        label = relative.parts[0] if relative.parts[1:] else None
+        yield Record(number, {"id": relative.as_posix(), "text": text, "label": label})
     if not number:
         raise origin.error("expected a folder for each class, with a text file for each row.")
 

@@ -26,7 +26,7 @@ def read_plain_lines(lines: Iterable[str], origin: Origin) -> Iterator[Record]:
 
 def read_fasttext(lines: Iterable[str], request: Request, origin: Origin) -> Iterator[Record]:
     origin.say("lines are read as fastText's: the label follows `__label__`, the rest is the text.")
-    labelled = any(column.role == "label" for column in request.columns)
+    labelled = any(column.role == "label" and column.required for column in request.columns)
     for number, line in _numbered(lines):
         labels = _LABEL.findall(line)
         if labelled and len(set(labels)) > 1:
@@ -34,7 +34,9 @@ def read_fasttext(lines: Iterable[str], request: Request, origin: Origin) -> Ite
             raise origin.error(cause, number)
         if line.strip():
             text = _LABEL.sub("", line).strip(" \t")
-            yield Record(number, {"text": text, "label": labels[0] if labels else ""})
+            yield Record(
+                number, {"text": text, "label": labels[0] if len(set(labels)) == 1 else ""}
+            )
 
 
 def _numbered(lines: Iterable[str]) -> Iterator[tuple[int, str]]:

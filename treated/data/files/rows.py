@@ -2,12 +2,13 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from treated.data.examples import Label
-from treated.data.files.columns import ID, LABEL, TEXT, Record, Request
+from treated.data.files.columns import ID, LABEL, LABEL_IF_CLEAR, TEXT, Record, Request
 from treated.data.files.folders import read_folder
 from treated.data.files.formats import (
     STANDARD_INPUT,
@@ -21,7 +22,7 @@ from treated.data.labels import listed, missing_labels, parse_label
 class Row(NamedTuple):
     id: str | int  # from the id column, else the row's place among the data rows, from 1
     text: str
-    label: Label | None  # None unless labels were asked for
+    label: Label | None  # None where labels were not asked for, or are optional and absent
     number: int  # where it is in the file, counting the header and blank rows
 
 
@@ -31,26 +32,35 @@ def read_rows(
     text_column: str | int | None = None,
     label_column: str | int | None = None,
     header: bool | None = None,
-    labelled: bool,
+    labelled: bool | None,
     origin: Origin | None = None,
 ) -> Iterator[Row]:
     """The rows of a file, a folder, or standard input (`-`).
 
-    Without labels they stream. With labels the whole file is read first, since all of its cells
-    help to find the label. Pass an `origin` to collect what is said about the file.
+    With `labelled=False` they stream. Otherwise the whole file is read first, since all of its
+    cells help to find the label. With `True`, a row without a label is an error. With `None`,
+    labels are read where the file clearly has them: in `label_column`, in a column named like
+    `label`, in the one column of classes of a table without a header, or as the names of a
+    folder's files or subfolders. Any row that has none gets `None`. Such labels may be about
+    something else than a classifier's, so check them with `match_labels`.
+
+    Pass an `origin` to collect what is said about the file.
     """
     origin = origin or origin_of(path)
     if str(path) != STANDARD_INPUT:
         path = Path(os.path.expanduser(path))
         with origin.explaining_errors():
             path.stat()  # a missing file is refused now, not when the first row is wanted
-    if isinstance(path, Path) and path.is_dir():
-        return _rows(read_folder(path, origin, labelled=labelled), origin, labelled)
     text = TEXT.chosen(text_column)
-    if not labelled:
-        return _rows(read_records(path, Request([text, ID], header), origin), origin, labelled)
-    request = Request([text, LABEL.chosen(label_column), ID], header, sample_rows=None)
-    return _rows(_all_labelled(read_records(path, request, origin), origin), origin, labelled)
+    label = (LABEL if labelled else LABEL_IF_CLEAR).chosen(label_column)
+    request = Request([text, label, ID], header, sample_rows=None)
+    if labelled is False:
+        request = Request([text, ID], header)
+    if isinstance(path, Path) and path.is_dir():
+        records = read_folder(path, origin, labelled=labelled)
+    else:
+        records = read_records(path, request, origin)
+    return _rows(records, origin, labelled)
 
 
 def label_of(record: Record, origin: Origin) -> Label:
@@ -71,23 +81,33 @@ def check_labels(records: Sequence[Record], origin: Origin) -> None:
         origin.warn("the label 'None' is read as a class, not as a missing label.")
 
 
-def _all_labelled(records: Iterator[Record], origin: Origin) -> Iterator[Record]:
-    whole = list(records)
-    check_labels(whole, origin)
-    yield from whole
-
-
-def _rows(records: Iterator[Record], origin: Origin, labelled: bool) -> Iterator[Row]:
+def _rows(records: Iterable[Record], origin: Origin, labelled: bool | None) -> Iterator[Row]:
     with origin.explaining_errors():
-        for place, record in enumerate(records, 1):
-            number, values = record
+        labels: Iterable[Label | None] = repeat(None)
+        if labelled is not False:
+            records = list(records)
+            labels = _labels(records, origin, required=bool(labelled))
+        for place, ((number, values), label) in enumerate(zip(records, labels, strict=False), 1):
             if _is_missing(values["text"]):
                 origin.warn("a text that is null is read as an empty one.", number)
             text = _as_text(values["text"], "text", origin, number)
             if len(text) > MAX_TEXT_CHARACTERS:
                 raise origin.text_too_long(number)
-            label = label_of(record, origin) if labelled else None
             yield Row(_id_of(values.get("id"), place), text, label, number)
+
+
+def _labels(records: Sequence[Record], origin: Origin, *, required: bool) -> list[Label | None]:
+    if required:
+        check_labels(records, origin)
+        return [label_of(record, origin) for record in records]
+    labels = [
+        label_of(record, origin)
+        if isinstance(record.values.get("label"), str | int | float)
+        else ""
+        for record in records
+    ]
+    blanks = missing_labels(set(labels))
+    return [None if label in blanks else label for label in labels]
 
 
 def _id_of(value: object, place: int) -> str | int:
