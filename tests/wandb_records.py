@@ -18,6 +18,7 @@ ENDS_RECORD = (1, 4)
 class RecordedRun:
     folder: Path
     id: str = ""
+    entity: str = ""
     project: str = ""
     group: str = ""
     name: str = ""
@@ -53,7 +54,7 @@ def _read_run(path):
             start = record.run
             run.id, run.project, run.group = start.run_id, start.project, start.run_group
             run.name, run.job_type = start.display_name, start.job_type
-            run.sweep_id = start.sweep_id
+            run.sweep_id, run.entity = start.sweep_id, start.entity
             run.config |= _values(start.config.update)
         elif kind == "config":
             run.config |= _values(record.config.update)

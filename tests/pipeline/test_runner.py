@@ -30,6 +30,7 @@ SETTINGS = [
     "detect.lexicons=wordnet",
     "detect.tuning_recipe=deepwordbug",
     "detect.tuning_examples=10",
+    "wandb.upload=examples,guard",
 ]
 
 

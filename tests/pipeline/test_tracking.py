@@ -15,7 +15,7 @@ from tests.wandb_records import recorded_runs
 from tests.wandb_server import serving_one_run
 from treated.cli import main
 from treated.errors import UserError
-from treated.pipeline.tracking import _SETTINGS, Tracker, choose_mode, track
+from treated.pipeline.tracking import _DEFAULTS, Tracker, choose_mode, track
 
 ODD_TEXTS = ["007", "NaN", "=1+1", "<script>x</script>", "", "né\u2028e", "half \ud83d"]
 
@@ -48,6 +48,10 @@ def refusing_server(monkeypatch):
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         yield f"127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def said(caplog):
+    return [record.getMessage() for record in caplog.records if record.name.startswith("treated")]
 
 
 def tracking(folder, **options):
@@ -111,8 +115,8 @@ def synced(folder):
     flags = ["--append"] if "append" in [option.name for option in sync.params] else []
     starts = [run.folder for run in recorded_runs(folder)]
     with serving_one_run() as server:
-        login = {"WANDB_BASE_URL": server.url, "WANDB_API_KEY": "0" * 40}
-        finish(start("sync", *flags, *starts, program=[sys.executable, "-m", "wandb"], **login))
+        wandb = [sys.executable, "-m", "wandb"]
+        finish(start("sync", *flags, *starts, program=wandb, **server.login()))
     return server.history()
 
 
@@ -144,8 +148,8 @@ def test_a_job_goes_on_after_one_that_was_killed(tmp_path):
 
 def test_online_and_offline_jobs_share_one_count(tmp_path, monkeypatch, caplog):
     with serving_one_run() as server:
-        monkeypatch.setenv("WANDB_BASE_URL", server.url)
-        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        for name, value in server.login().items():
+            monkeypatch.setenv(name, value)
         log_a_job(tmp_path / "elsewhere", 9, 8)
         log_a_job(tmp_path / "out", 7)
         log_a_job(tmp_path / "elsewhere", 6)  # its own count is behind the server's
@@ -159,20 +163,20 @@ def test_online_and_offline_jobs_share_one_count(tmp_path, monkeypatch, caplog):
 
 
 def test_a_release_of_wandb_that_lacks_a_setting_still_tracks(tmp_path, monkeypatch):
-    monkeypatch.setitem(_SETTINGS, "a_setting_of_a_later_release", 1)
+    monkeypatch.setitem(_DEFAULTS, "a_setting_of_a_later_release", 1)
     log_a_job(tmp_path, 9)
     assert [run.history for run in recorded_runs(tmp_path)] == [[{"loss": 9}]]
 
 
 def test_a_failure_to_start_warns_and_names_its_cause(tmp_path, monkeypatch, caplog):
-    monkeypatch.setitem(_SETTINGS, "init_timeout", "soon")
+    monkeypatch.setitem(_DEFAULTS, "init_timeout", "soon")
     log_a_job(tmp_path, 9)
-    (warning,) = caplog.messages
+    (warning,) = said(caplog)
     assert "W&B could not start" in warning and "init_timeout" in warning
 
 
 def test_a_login_that_cannot_be_read_warns_and_shows_no_password(tmp_path, caplog):
-    assert (choose_mode(None), caplog.messages) == ("offline", [])
+    assert (choose_mode(None), said(caplog)) == ("offline", [])
     (tmp_path / "netrc").write_text("machine wandb.test login user password two secret words\n")
     assert choose_mode(None) == "offline"
     assert "W&B login" in caplog.text and "secret" not in caplog.text

@@ -23,7 +23,7 @@ from treated.pipeline.cluster_config import check_cluster
 from treated.pipeline.config import SeedConfigs
 from treated.pipeline.plan import make_plan, settled
 from treated.pipeline.schema import Config
-from treated.pipeline.tracking import choose_mode
+from treated.pipeline.tracking import asked_mode, choose_mode
 from treated.report.run_folder import read_run
 from treated.report.terminal import format_results
 
@@ -105,6 +105,9 @@ def _chain(config: Config, run_id: str | None, *, listed: bool = False) -> list[
     _check(config)
     run_id = run_id or secrets.token_hex(4)
     job = Job("train", config, run_id, _log_folder(config, run_id), listed=listed)
+    # A job may start in another folder, or without this environment, and must still stay offline.
+    if (mode := asked_mode(config.wandb.mode)) in ("offline", "disabled"):
+        job.environment = {"WANDB_MODE": mode}
     shards = 0 if config.attack.file else min(config.cluster.shards, config.attack.examples)
     attacks = [replace(job, step="attack", shard=shard) for shard in range(shards)]
     steps: list[Step] = []
@@ -187,7 +190,9 @@ def _run_locally(config: Config, steps: Sequence[Step]) -> Submitted:
         )
         for job in jobs:
             _wait_until_fewer(submitted, at_once)
-            job.environment = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
+            # submitit's local executor hides the GPUs. This gives back the submitter's view.
+            gpus = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
+            job.environment = job.environment | gpus
             submitted.append((job, handle := executor.submit(job)))
             say(f"Started {job.name} as local job {handle.job_id}.")
         _wait_until_fewer(submitted, 1)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -33,8 +33,7 @@ class Job(Checkpointable):
     folder: Path
     shard: int | None = None
     listed: bool = False  # the config's seed is one of a list
-    # submitit's local executor hides the GPUs. This gives back the submitter's view of them.
-    environment: dict[str, str | None] | None = None
+    environment: dict[str, str | None] = field(default_factory=dict)  # None removes a variable
 
     @property
     def title(self) -> str:
@@ -52,7 +51,7 @@ class Job(Checkpointable):
     def __call__(self) -> None:
         if submitit.JobEnvironment().global_rank == 0:
             _requeue_when_warned()
-        for name, value in (self.environment or {}).items():
+        for name, value in self.environment.items():
             os.environ.pop(name, None)
             if value is not None:
                 os.environ[name] = value

@@ -1,6 +1,7 @@
 """`treated sweep`: run a W&B sweep file on this machine, and compare its trials."""
 
 import logging
+import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from treated.pipeline.plan import checked_attacks, checked_detectors, make_plan
 from treated.pipeline.runner import run_command
 from treated.pipeline.schema import Config
 from treated.pipeline.stages.imported import imported_name
+from treated.pipeline.tracking import environment
 from treated.report.spreadsheet import csv_bytes
 from treated.training.child import run_once
 
@@ -51,7 +53,9 @@ def run_sweep(path: str | Path, overrides: Sequence[str] = ()) -> None:
         _Run(trial, _config(sweep, trial, number, overrides))
         for number, trial in enumerate(sweep.trials, 1)
     ]
-    run_once(runs[0].config.trainer, partial(_run_all, sweep, runs))
+    entity = os.environ.get("WANDB_ENTITY") or sweep.entity
+    with environment(**({"WANDB_ENTITY": entity} if entity else {})):
+        run_once(runs[0].config.trainer, partial(_run_all, sweep, runs))
 
 
 def _find(source: str) -> Path:
@@ -65,7 +69,9 @@ def _find(source: str) -> Path:
 
 def _config(sweep: Sweep, trial: Trial, number: int, overrides: Sequence[str]) -> Config:
     _, source, *arguments = sweep.arguments(trial)
-    project = [f"wandb.project={sweep.project}"] if sweep.project else []
+    # As for `wandb sweep`, a variable comes before the file.
+    named = sweep.project and not os.environ.get("WANDB_PROJECT")
+    project = [f"wandb.project={sweep.project}"] if named else []
     try:
         config = load_config(source, [*project, *arguments, *overrides])
         preflight.check_settings(config)
@@ -75,8 +81,9 @@ def _config(sweep: Sweep, trial: Trial, number: int, overrides: Sequence[str]) -
     except UserError as error:
         raise UserError(f"Trial {number} ({_title(trial)}): {error}") from error
     config.out = str(Path(config.out) / f"{number:02}")
-    config.wandb.group = config.wandb.group or sweep.name
-    config.wandb.name = config.wandb.name or _title(trial)
+    config.wandb.group = config.wandb.group or os.environ.get("WANDB_RUN_GROUP") or sweep.name
+    name = f"{os.environ.get('WANDB_NAME', '')} {_title(trial)}".lstrip()
+    config.wandb.name = config.wandb.name or name
     return config
 
 

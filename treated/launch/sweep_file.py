@@ -22,6 +22,7 @@ Trial = dict[str, Any]
 @dataclass(frozen=True)
 class Sweep:
     name: str
+    entity: str | None
     project: str | None
     metric: str | None
     maximize: bool
@@ -63,6 +64,7 @@ def _parse(file: Any, default_name: str) -> Sweep:
         )
     return Sweep(
         name=str(file.get("name") or default_name),
+        entity=str(file["entity"]) if file.get("entity") else None,
         project=file.get("project"),
         metric=metric.get("name"),
         maximize=metric.get("goal") == "maximize",

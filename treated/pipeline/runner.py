@@ -12,7 +12,7 @@ from treated.console import say
 from treated.evaluation.run import Run, flat_metrics
 from treated.evaluation.victim import victim_warnings
 from treated.guard import Guard
-from treated.pipeline import preflight, steps
+from treated.pipeline import preflight, steps, uploads
 from treated.pipeline.commit import source_commit
 from treated.pipeline.config import to_yaml
 from treated.pipeline.out_folder import GUARD, OutFolder
@@ -47,6 +47,7 @@ def run_command(
         config=asdict(config),
         folder=out.path,
         run_id=run_id,
+        private=uploads.is_private(config),
         **_wandb_settings(config, out.path.resolve()),
     ) as tracker:
         for note in (*plan.splits.reading, *plan.notes):
@@ -68,7 +69,7 @@ def run_command(
             attacks.append(attack)
         if command != "attack":
             run = steps.evaluate(cache, plan, models, attacks)
-            _publish(run, _deployed_guard(cache, plan, models), out, tracker, config.eval.split)
+            _publish(run, _deployed_guard(cache, plan, models), out, tracker, config)
     return tracker.metrics
 
 
@@ -82,6 +83,7 @@ def run_shard(config: Config, shard: int) -> None:
 def _wandb_settings(config: Config, out: Path) -> dict[str, Any]:
     """Listed seeds share their folder's name. It is not saved, so that a config can be reused."""
     settings, folder = asdict(config.wandb), out.parent.name
+    del settings["upload"]
     if is_listed_seed(out, config.seed):
         name = f"{os.environ.get('WANDB_NAME') or folder}-seed-{config.seed}"
         settings["name"] = settings["name"] or name
@@ -118,7 +120,7 @@ def _deployed_guard(cache: StageCache, plan: Plan, models: steps.Models) -> Guar
     )
 
 
-def _publish(run: Run, guard: Guard, out: OutFolder, tracker: Tracker, split: str) -> None:
+def _publish(run: Run, guard: Guard, out: OutFolder, tracker: Tracker, config: Config) -> None:
     """The disk first, so that nothing W&B does can lose a result."""
     from treated.report.examples import examples_table  # Matplotlib is slow to import
     from treated.report.figures import figures
@@ -128,10 +130,12 @@ def _publish(run: Run, guard: Guard, out: OutFolder, tracker: Tracker, split: st
     say(f"\n{format_results(run)}\n")
     say(f"Results, report.html and the {run.guard} guard are in {out.path}")
 
-    metrics = flat_metrics(run)
+    split, metrics = config.eval.split, flat_metrics(run)
     tracker.log_metrics({f"{split}/{name}": value for name, value in metrics.items()})
     tracker.log_table("results", run.results)
     tracker.log_table("classes", run.classes)
-    tracker.log_table("examples", examples_table(run))
     tracker.log_figures(figures(run))
-    tracker.log_guard(out.path / GUARD)
+    if uploads.EXAMPLES in uploads.allowed(config):
+        tracker.log_table("examples", examples_table(run))
+    if uploads.GUARD in uploads.allowed(config):
+        tracker.log_guard(out.path / GUARD)

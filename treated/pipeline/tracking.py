@@ -5,6 +5,7 @@ The disk is the record, so nothing here prompts, and a failure of W&B only warns
 
 from __future__ import annotations
 
+import configparser
 import logging
 import math
 import netrc
@@ -13,7 +14,7 @@ import signal
 import tempfile
 import textwrap
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -27,18 +28,27 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MODES = ("online", "offline", "disabled")
+_ONLINE = ("online", "shared")
+_OLDER_NAMES = {"dryrun": "offline", "run": "online"}  # W&B still takes them
 CONNECT_SECONDS = 30
 UPLOAD_SECONDS = 600
 _LONGEST_REASON = 300
 # Without the first, even an offline run sends crash reports and analytics.
 _QUIET = {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
-# Older releases of wandb lack the last two, and refuse to start with a setting that they lack.
-_SETTINGS: dict[str, Any] = {
+# Each yields to the user's own setting of W&B.
+_DEFAULTS: dict[str, Any] = {
+    "project": "treated",
     "console": "off",
+    "reinit": "return_previous",  # a WandbLogger joins this run, in a notebook too
     "init_timeout": CONNECT_SECONDS,
     "finish_timeout": UPLOAD_SECONDS,
     "finish_timeout_raises": True,  # else WANDB_SILENT hides that an upload was given up
 }
+# Warnings and tracebacks quote texts, and so may a script, a notebook's cells or a git diff.
+# An account's own preference can turn the saving of code on.
+_PRIVATE: dict[str, Any] = {"console": "off", "capture_loggers": None, "save_code": False}
+_NOT_ONLINE = "W&B could not go online (%s). Logging offline instead."
+_NOT_STARTED = "W&B could not start (%s). The run goes on without it."
 
 log = logging.getLogger(__name__)
 
@@ -142,131 +152,181 @@ def track(
     name: str | None,
     folder: Path,
     run_id: str | None = None,
+    private: bool = True,
 ) -> Iterator[Tracker]:
-    """Open the command's run, with its files in `folder/wandb`.
+    """Open the command's run. W&B's own settings decide whatever is None here.
 
     A `run_id`, or the one that `wandb agent` puts in the environment, continues that run.
+    W&B collects no output and no code of a `private` run.
     """
     mode = choose_mode(mode)
-    if mode == "disabled":
-        yield Tracker()
-        return
-    run_id = run_id or os.environ.get("WANDB_RUN_ID")
-    options = {
-        "job_type": command,
-        "config": flatten(config),
-        "project": project,
-        "group": group,
-        "name": name,
-        "id": run_id,
-    }
+    defaults = _DEFAULTS | {"run_job_type": command, "root_dir": str(folder.absolute())}
+    if os.environ.get("WANDB_RUN_ID"):
+        defaults["resume"] = "allow"
     if "WANDB_SWEEP_ID" in os.environ:  # the agent has chosen these
-        options |= {"project": None, "id": None}
-    with _quiet_wandb():
-        tracker = Tracker(_start(mode, folder, resume=run_id is not None, options=options))
-        exit_code = 1
+        project = run_id = None
+    options = {"config": flatten(config), "project": project, "group": group, "name": name}
+    if run_id:
+        options |= {"id": run_id, "resume": "allow"}
+    with _opened(mode, defaults, _PRIVATE if private else {}, options) as run:
+        tracker, exit_code = Tracker(run), 1
         try:
             tracker._go_on()
             yield tracker
             exit_code = 0
         finally:
             tracker._finish(exit_code)
-            _stop_service()
 
 
 def choose_mode(mode: str | None) -> str:
-    """The mode asked for, else WANDB_MODE, else online only for a user who is logged in."""
-    mode = mode or os.environ.get("WANDB_MODE") or None
+    """The mode asked for, else online only for a user who is logged in."""
+    mode = asked_mode(mode)
     if mode is None:
         return "online" if _logged_in() else "offline"
-    if mode not in MODES:
-        raise UserError(f"wandb.mode (or WANDB_MODE) is {mode!r}: use one of {', '.join(MODES)}.")
-    if mode == "online" and not _logged_in():
+    if mode in _ONLINE and not _logged_in():
         raise UserError("W&B cannot go online: run `wandb login`, or set wandb.mode=offline.")
     return mode
 
 
-def _logged_in() -> bool:
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    try:
-        logins = netrc.netrc(os.path.expanduser(os.environ.get("NETRC", "~/.netrc")))
-        # Only W&B's own settings know which server `wandb login --host` chose.
-        with _quiet_wandb():
-            import wandb
+def asked_mode(mode: str | None) -> str | None:
+    """`mode`, else WANDB_MODE, else what `wandb offline` or `wandb disabled` has stored."""
+    mode = mode or os.environ.get("WANDB_MODE") or _stored_mode()
+    mode = _OLDER_NAMES.get(mode or "", mode)
+    if mode and mode not in (*MODES, *_ONLINE):
+        raise UserError(f"wandb.mode (or W&B's own) is {mode!r}: use one of {', '.join(MODES)}.")
+    return mode
 
-            server = urlsplit(wandb.setup().settings.base_url).netloc
+
+def _stored_mode() -> str | None:
+    """`online` is W&B's default, which `wandb enabled` also stores, so it asks for nothing."""
+    try:
+        with _session() as settings:
+            # W&B reads its files once a process, and misses the one under WANDB_DIR, which is
+            # where its commands write.
+            files = configparser.ConfigParser(interpolation=None)
+            files.read([settings.settings_system, settings.settings_workspace])
+            modes = [files.get("default", "mode", fallback="online"), settings.mode]
+    except Exception as error:
+        # Their parser's message may quote a key.
+        reason = "a syntax error" if isinstance(error, configparser.Error) else _why(error)
+        log.warning("Could not read W&B's settings (%s), so the run stays offline.", reason)
+        return "offline"
+    return next((mode for mode in modes if mode != "online"), None)
+
+
+def _logged_in() -> bool:
+    try:
+        with _session() as settings:
+            if settings.api_key or settings.identity_token_file:
+                return True
+            logins = netrc.netrc(os.path.expanduser(os.environ.get("NETRC", "~/.netrc")))
+            return urlsplit(settings.base_url).netloc in logins.hosts
     except FileNotFoundError:
         return False
     except Exception as error:
         # A netrc parser's message may quote a password.
         reason = "a syntax error" if isinstance(error, netrc.NetrcParseError) else _why(error)
-        log.warning("Could not look for a W&B login in your netrc file (%s).", reason)
+        log.warning("Could not look for a W&B login (%s).", reason)
         return False
-    return server in logins.hosts
 
 
 @contextmanager
-def _quiet_wandb() -> Iterator[None]:
-    """W&B is configured through the environment, which is put back afterwards."""
-    added = _QUIET.keys() - os.environ.keys()
-    os.environ.update({name: _QUIET[name] for name in added})
-    # On a full disk, each line of W&B's debug log would print a traceback.
-    verbose, logging.raiseExceptions = logging.raiseExceptions, False
-    try:
-        yield
-    finally:
-        logging.raiseExceptions = verbose
-        for name in added:
-            os.environ.pop(name, None)
+def _opened(
+    mode: str, defaults: dict[str, Any], forced: dict[str, Any], options: dict[str, Any]
+) -> Iterator[Any]:
+    """Yield the run, or None. What is online and fails to start is logged offline."""
+    for attempt in [] if mode == "disabled" else dict.fromkeys([mode, "offline"]):
+        with ExitStack() as stack:
+            try:
+                settings = stack.enter_context(_session())
+                unset = {k: v for k, v in defaults.items() if k not in settings.model_fields_set}
+                # On the session, they also hold for a WandbLogger in `trainer.logger`.
+                stack.enter_context(_changed(settings, unset | forced | {"mode": attempt}))
+                Path(settings.root_dir).mkdir(parents=True, exist_ok=True)
+                run = _start(options)
+            except Exception as error:
+                log.warning(_NOT_ONLINE if attempt in _ONLINE else _NOT_STARTED, _why(error))
+                continue
+            if attempt in _ONLINE:
+                log.info("W&B run: %s", run.url)
+            yield run
+            return
+    with environment(WANDB_MODE="disabled"):  # else a WandbLogger would open a run of its own
+        yield None
 
 
-def _start(mode: str, folder: Path, *, resume: bool, options: dict[str, Any]) -> Any:
-    online = mode == "online"
-    try:
-        import wandb
+def _start(options: dict[str, Any]) -> Any:
+    import wandb
 
-        folder.mkdir(parents=True, exist_ok=True)
-        settings = {k: v for k, v in _SETTINGS.items() if k in wandb.Settings.model_fields}
-        run = wandb.init(
-            mode="online" if online else "offline",
-            dir=folder,
-            reinit="create_new",  # a run that the calling program has open is left alone
-            resume="allow" if resume else None,
-            settings=wandb.Settings(**settings),
-            **options,
-        )
-    except Exception as error:
-        _stop_service()
-        if not online:
-            log.warning("W&B could not start (%s). The run goes on without it.", _why(error))
-            return None
-        log.warning("W&B could not go online (%s). Logging offline instead.", _why(error))
-        return _start("offline", folder, resume=resume, options=options)
+    # A run that the calling program has open is left alone.
+    run: Any = wandb.init(reinit="create_new", **options)
     # W&B tells its service of each import, so once that has died, importing a library would fail.
     with suppress(AttributeError):
         run._unregister_telemetry_import_hooks(run.id)
-    if online:
-        log.info("W&B run: %s", run.url)
     return run
+
+
+@contextmanager
+def _session() -> Iterator[Any]:
+    """Yield W&B's settings, from its files and variables. Reading them starts no service.
+
+    W&B reads the environment once a session, and never restarts a service that has died. So the
+    session ends here, unless the calling program began it and may have chosen its settings.
+    """
+    quiet = {name: os.environ.get(name, value) for name, value in _QUIET.items()}
+    with environment(**quiet), ExitStack() as stack:
+        from wandb.sdk.wandb_setup import singleton
+
+        # On a full disk, each line of W&B's debug log would print a traceback.
+        stack.callback(setattr, logging, "raiseExceptions", logging.raiseExceptions)
+        logging.raiseExceptions = False
+        if singleton().settings_if_loaded is None:
+            stack.callback(_end_session)
+        yield singleton().settings
+
+
+def _end_session() -> None:
+    import wandb
+
+    try:
+        with suppress(Exception):
+            wandb.teardown()
+    except SystemExit as stop:  # W&B exits with the status of a service that has crashed
+        if stop.code == 128 + signal.SIGTERM:
+            raise
+
+
+@contextmanager
+def _changed(settings: Any, values: dict[str, Any]) -> Iterator[None]:
+    """Older releases of wandb lack some settings, which are left out."""
+    before, were_set = dict(vars(settings)), set(settings.model_fields_set)
+    try:
+        for name, value in values.items():
+            if name in before:
+                setattr(settings, name, value)
+        yield
+    finally:
+        vars(settings).update({name: before[name] for name in values if name in before})
+        settings.model_fields_set.difference_update(values.keys() - were_set)
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set variables, and put them back afterwards."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
 
 
 def _step_file(run: Any) -> Path:
     """Offline, W&B counts steps from 0 at each start. This file, beside the starts, goes on."""
     return Path(run.settings.wandb_dir, f"next-step-{run.id}")
-
-
-def _stop_service() -> None:
-    # W&B reads the environment once per service, and never restarts a service that has died.
-    try:
-        with suppress(Exception):
-            import wandb
-
-            if wandb.run is None:  # else the calling program is using it
-                wandb.teardown()
-    except SystemExit as stop:  # W&B exits with the status of a service that has crashed
-        if stop.code == 128 + signal.SIGTERM:
-            raise
 
 
 def _defined(value: Any) -> bool:
