@@ -1,12 +1,18 @@
 """A run replaces no file of the user's, and mixes no two runs."""
 
+import errno
+import json
+import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.tiny_run import TREATED, attack_rows, write_config
+from treated import Guard
 from treated.cli import main
+from treated.pipeline import runner
 from treated.pipeline.ledger import LEDGER
 from treated.report.run_folder import RUN_FILES, read_run
 
@@ -136,6 +142,79 @@ def test_an_edited_file_is_kept(treated, tmp_path):
     assert treated("eval") == 0
     assert (tmp_path / "out/earlier/1/results.csv").read_text() == "my remarks"
     assert len(read_run("out").results)
+
+
+def checked(folder="out"):
+    return main(["check", folder, "--require", "fpr_clean<=1"])
+
+
+def measured_rates(folder):
+    """The rate that the figures were measured at, and that of the guard beside them."""
+    (rate,) = {row.target_fpr for row in read_run(folder).rows if row.detector == "confidence"}
+    return rate, json.loads(Path(folder, "guard/guard.json").read_text())["fpr"]
+
+
+def test_no_figures_pass_after_a_failed_save(treated, monkeypatch):
+    def save(guard, folder):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert treated("run") == checked() == 0
+    monkeypatch.setattr(Guard, "save", save)
+    assert treated("run", "detect.fpr=0.3") == checked() == 2
+    assert checked("out/earlier/1") == 0 and measured_rates("out/earlier/1") == (0.1, 0.1)
+    assert Path("out/guard/guard.json").exists()  # a server can still start
+
+
+def test_figures_and_guard_belong_together_at_every_moment(treated, arguments, monkeypatch):
+    """A kill leaves the folder as it is between two of these calls."""
+    assert treated("run") == 0
+    before = contents(Path("out/guard"))
+    deployed = runner._deployed_guard
+
+    def changed(*given):  # as after an upgrade: the same config and attacks, but another guard
+        guard = deployed(*given)
+        return Guard(guard.detector, guard.threshold, 0.3)
+
+    states = set()
+
+    def watched(call):
+        def watching(*given, **options):
+            call(*given, **options)
+            guard = contents(Path("out/guard"))
+            if Path("out/run.json").exists():
+                same = Path("out/run.json").read_bytes() == manifest
+                states.add((same, guard == before, checked()))
+
+        return watching
+
+    manifest = Path("out/run.json").read_bytes()
+    monkeypatch.setattr(runner, "_deployed_guard", changed)
+    for name in ("rename", "replace", "unlink"):
+        monkeypatch.setattr(os, name, watched(getattr(os, name)))
+    assert treated("eval") == 0
+    assert states == {(True, True, 0), (False, False, 0)}
+    assert checked("out/earlier/1") == 0
+
+
+@pytest.mark.parametrize("format_", [3, 2])
+def test_check_refuses_a_guard_that_is_damaged_or_was_not_measured(treated, capsys, format_):
+    assert treated("run") == treated("run", "detect.fpr=0.3", "out=other") == 0
+    if format_ == 2:
+        manifest = json.loads(Path("out/run.json").read_text())
+        manifest.pop("bundle", None)
+        Path("out/run.json").write_text(json.dumps(manifest | {"format": 2}))
+    capsys.readouterr()
+    assert checked() == 0
+    assert ("only its threshold" in capsys.readouterr().err) == (format_ == 2)
+
+    Path("out/guard/detector/detector.json").write_text("{}")
+    assert checked() == 2 and "detector.json was changed" in capsys.readouterr().err
+    shutil.rmtree("out/guard")
+    assert checked() == (0 if format_ == 2 else 2) and "out/guard" in capsys.readouterr().err
+    shutil.copytree("other/guard", "out/guard")
+    assert checked() == 2 and "not the one" in capsys.readouterr().err
+    assert read_run("out").rows  # a report needs no guard
+    assert treated("eval") == checked() == 0
 
 
 def test_a_run_outlives_the_reader_of_its_output(arguments, project, tmp_path):

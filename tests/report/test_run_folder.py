@@ -99,8 +99,8 @@ def test_a_wrong_manifest_is_damage(folder, fields):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    change_manifest(folder, format=3, files=None)
-    with pytest.raises(UserError, match=r"has format 3.*Upgrade"):
+    change_manifest(folder, format=4, files=None)
+    with pytest.raises(UserError, match=r"has format 4.*Upgrade"):
         read_run(folder)
 
 

@@ -1,17 +1,21 @@
 """Writing into a run's folder, so that nothing is lost and no two runs are mixed."""
 
 import logging
+import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from treated.errors import UserError
 from treated.evaluation.run import Run
+from treated.guard import Guard, bundle
+from treated.guard.replacing import clear_abandoned, replacing
 from treated.pipeline.ledger import Ledger
-from treated.report.run_folder import CONFIG, MANIFEST, RUN_FILES, write_run
+from treated.report.run_folder import CONFIG, GUARD, MANIFEST, RUN_FILES, bundle_checksum, write_run
 from treated.store import write_atomically
 
-REPORT, GUARD, EARLIER = "report.html", "guard", "earlier"
+REPORT, EARLIER = "report.html", "earlier"
 RESULT_FILES = (*RUN_FILES, REPORT)
 
 log = logging.getLogger(__name__)
@@ -42,7 +46,7 @@ class OutFolder:
                 f"This run reads {self.path / name}, and would replace it. Name another `out`."
             )
         self._ledger.check_replaceable(names)
-        if (self.path / GUARD / "guard.json").exists() and not self._ledger.names():
+        if (self.path / GUARD / bundle.MANIFEST).exists() and not self._ledger.names():
             raise UserError(
                 f"No run wrote {self.path / GUARD}, and a run in this folder would replace it. "
                 "Move it, or name another `out`."
@@ -55,14 +59,30 @@ class OutFolder:
         self._write_source(attack_path(file_name), rows)
         return self.path / attack_path(file_name)
 
-    def write_results(self, run: Run) -> None:
+    def write_results(self, run: Run, guard: Guard | None = None) -> None:
+        """The guard goes first and the manifest last: a finished run has the guard it measured."""
         from treated.report.page import write_report  # Matplotlib is slow to import
 
+        checksum = None if guard is None else self._write_guard(guard)
         self.set_aside(filter(self._is_other_attack, self._ledger.names()), "Other runs' attacks")
         self.set_aside(filter(self._ledger.is_edited, RESULT_FILES), "Files that this run replaces")
         with self._ledger.writing(RESULT_FILES):
-            write_run(run, self.path, [self.path / name for name in self._sources])
             write_report([run], self.path / REPORT)
+            write_run(run, self.path, [self.path / name for name in self._sources], checksum)
+
+    def _write_guard(self, guard: Guard) -> str:
+        """Results of another guard leave once the new one is whole, and before it takes over."""
+        folder, before = self.path / GUARD, None
+        clear_abandoned(folder.resolve().parent)
+        bundle.check_replaceable(folder)
+        with suppress(UserError):
+            before = bundle_checksum(folder)
+        with replacing(folder.resolve()) as draft:
+            guard.save(draft)
+            checksum = bundle_checksum(draft)
+            if checksum != before and any(map(self.holds, RESULT_FILES)):
+                self.set_aside(self._ledger.names(), "The earlier results")
+        return checksum
 
     def write(self, name: str, content: bytes) -> None:
         if self._ledger.is_edited(name) and self.differs(name, content):
@@ -83,6 +103,9 @@ class OutFolder:
             return
         numbered = (self.path / EARLIER / str(number) for number in count(1))
         folder = next(path for path in numbered if not path.exists())
+        if MANIFEST in names and (self.path / GUARD).is_dir():
+            # A copy, since a server may need the guard where it is until a new one replaces it.
+            shutil.copytree(self.path / GUARD, folder / GUARD, symlinks=True)
         for name in names:
             write_atomically(folder / name, (self.path / name).read_bytes())
         # The manifest goes first: without it, what a kill leaves here is not a finished run.

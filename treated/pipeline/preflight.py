@@ -13,12 +13,12 @@ from treated.guard.bundle import check_replaceable
 from treated.guard.calibration import check_enough_texts
 from treated.models.embedding import check_decomposition
 from treated.models.registry import network_class
-from treated.pipeline.out_folder import GUARD, RESULT_FILES, OutFolder, attack_path
+from treated.pipeline.out_folder import RESULT_FILES, OutFolder, attack_path
 from treated.pipeline.plan import Given, Plan, attack_spec
 from treated.pipeline.schema import Config
 from treated.pipeline.stages.attack import attack_file_name
 from treated.pipeline.stages.imported import imported_name, read_imported
-from treated.report.run_folder import CONFIG, SEEDS
+from treated.report.run_folder import CONFIG, GUARD, SEEDS
 
 
 def check_settings(config: Config, given: Given | None = None) -> None:

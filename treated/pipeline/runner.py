@@ -15,14 +15,14 @@ from treated.guard import Guard
 from treated.pipeline import preflight, steps, uploads
 from treated.pipeline.commit import source_commit
 from treated.pipeline.config import to_yaml
-from treated.pipeline.out_folder import GUARD, OutFolder
+from treated.pipeline.out_folder import OutFolder
 from treated.pipeline.plan import Given, Plan, make_plan
 from treated.pipeline.schema import Config
 from treated.pipeline.stages.attack import FinishedAttack, attack_file_name, attack_shard
 from treated.pipeline.stages.cache import StageCache
 from treated.pipeline.stages.victim import Model, predicted_labels
 from treated.pipeline.tracking import Tracker, track
-from treated.report.run_folder import is_listed_seed
+from treated.report.run_folder import GUARD, is_listed_seed
 from treated.report.terminal import format_results
 
 log = logging.getLogger(__name__)
@@ -125,8 +125,7 @@ def _publish(run: Run, guard: Guard, out: OutFolder, tracker: Tracker, config: C
     from treated.report.examples import examples_table  # Matplotlib is slow to import
     from treated.report.figures import figures
 
-    out.write_results(run)
-    guard.save(out.path / GUARD)
+    out.write_results(run, guard)
     say(f"\n{format_results(run)}\n")
     say(f"Results, report.html and the {run.guard} guard are in {out.path}")
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from treated.errors import UserError
 from treated.evaluation.results import ClassResult, Record, Result
 from treated.evaluation.run import Figures, Run
 from treated.evaluation.table import columns, from_cells, to_record
+from treated.guard import bundle
 from treated.hashing import bytes_digest
 from treated.report.spreadsheet import csv_bytes, unescape
 from treated.store import write_atomically
@@ -22,8 +24,8 @@ from treated.store import write_atomically
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 2
-MANIFEST, CONFIG = "run.json", "config.yaml"
+FORMAT_VERSION = 3
+MANIFEST, CONFIG, GUARD = "run.json", "config.yaml", "guard"
 SEEDS, SEEDS_FORMAT_VERSION = "seeds.json", 1  # it marks a folder that has a run for each seed
 RESULTS, CLASSES = "results.csv", "classes.csv"
 SCORES, EXAMPLES = "scores.safetensors", "examples.json"
@@ -39,8 +41,11 @@ _FIELD_TYPES: dict[str, Any] = {
 }
 
 
-def write_run(run: Run, out: Path, sources: Iterable[Path] = ()) -> None:
-    """`sources` are the files in `out` that the results came from: attack files and config.yaml."""
+def write_run(run: Run, out: Path, sources: Iterable[Path] = (), guard: str | None = None) -> None:
+    """`sources` are the files in `out` that the results came from: attack files and config.yaml.
+
+    `guard` is the `bundle_checksum` of the guard that was measured.
+    """
     arrays = {json.dumps(key): scores for key, scores in run.scores.items()}
     files = {
         RESULTS: csv_bytes(run.results),
@@ -55,11 +60,19 @@ def write_run(run: Run, out: Path, sources: Iterable[Path] = ()) -> None:
         "sources": {
             path.relative_to(out).as_posix(): _checksum(path.read_bytes()) for path in sources
         },
+        "bundle": guard,
     }
     # The manifest goes last, so that its checksums expose a write that was cut short.
     files[MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
     for name in RUN_FILES:
         write_atomically(out / name, files[name])
+
+
+def bundle_checksum(folder: Path) -> str:
+    """Of a whole bundle's manifest, which holds the checksums of its other files."""
+    with bundle.reading(folder):
+        bundle.verified_manifest(folder)
+        return _checksum((folder / bundle.MANIFEST).read_bytes())
 
 
 def seed_folder(out: Path, seed: int) -> Path:
@@ -113,14 +126,41 @@ def read_run(out: Path | str) -> Run:
 
 
 def read_figures(out: Path) -> Figures:
+    """Refuses figures that are not those of the guard beside them."""
     with _reading(out) as (manifest, files):
+        rows = [to_record(Result, row) for row in _parse_rows(Result, files[RESULTS])]
         return Figures(
             manifest["name"],
             manifest["guard"],
-            [to_record(Result, row) for row in _parse_rows(Result, files[RESULTS])],
+            rows,
             [to_record(ClassResult, row) for row in _parse_rows(ClassResult, files[CLASSES])],
-            manifest["warnings"],
+            [*manifest["warnings"], *_verify_guard(out, manifest, rows)],
         )
+
+
+def _verify_guard(out: Path, manifest: Mapping[str, Any], rows: Sequence[Result]) -> list[str]:
+    """Returns warnings. Before format 3, a run did not record which bundle it measured."""
+    folder, measured = out / GUARD, manifest["bundle"]
+    if not measured and not folder.exists():
+        return [f"There is no {folder}, so only the figures are checked."]
+    found = bundle_checksum(folder)
+    if measured:
+        is_theirs = found == measured
+    else:
+        stored = json.loads((folder / bundle.MANIFEST).read_bytes())
+        is_theirs = all(
+            math.isclose(row.threshold, stored["threshold"])
+            and row.target_fpr in (None, stored["fpr"])
+            for row in rows
+            if row.detector == manifest["guard"]
+        )
+    if not is_theirs:
+        raise UserError(
+            f"The guard in {folder} is not the one that the run's figures were measured on. "
+            f"`treated eval {out / CONFIG}` writes both again."
+        )
+    unsure = f"This run recorded no checksum of {folder}, so only its threshold was compared."
+    return [] if measured else [unsure]
 
 
 @contextmanager
@@ -180,7 +220,9 @@ def _read_manifest(out: Path) -> dict[str, Any]:
         )
     if manifest["format"] == 1:
         manifest |= {"victim_warnings": [], "sources": {}}
-    for field, kind in (_FIELD_TYPES | {"sources": dict}).items():
+    if manifest["format"] < 3:
+        manifest["bundle"] = None
+    for field, kind in (_FIELD_TYPES | {"sources": dict, "bundle": str | None}).items():
         if not isinstance(manifest.get(field), kind):
             raise _damaged(out, f"{MANIFEST} has no valid {field!r}")
     if manifest["format"] == 1:
