@@ -34,12 +34,10 @@ def guard():
 @pytest.mark.parametrize("name", DISGUISES)
 def test_no_disguise_comes_through(guard, name):
     (verdict,) = guard([DISGUISES[name]])
-    if verdict.label == "spam":
-        assert (verdict.flagged, verdict.reasons) == (False, ())
-    else:
-        assert "disguise" in verdict.reasons
-        assert (verdict.repair.label, verdict.repair.text.lower()) == ("spam", PLAIN)
-        assert all(DISGUISES[name][s.start : s.end] == s.word for s in verdict.repair.suspects)
+    assert verdict.label == "ham", "the filter catches it unaided, so the guard is not tested"
+    assert "disguise" in verdict.reasons
+    assert (verdict.repair.label, verdict.repair.text.lower()) == ("spam", PLAIN)
+    assert all(DISGUISES[name][s.start : s.end] == s.word for s in verdict.repair.suspects)
 
 
 @pytest.mark.parametrize(
