@@ -68,7 +68,7 @@ def test_it_needs_enough_new_short_texts_of_two_labels(monkeypatch):
     monkeypatch.setattr(proofreader_fitting, "TUNING_TOKENS", 9)
 
     def rows(texts, labels):
-        return choose_tuning_rows(Corpus.encode(texts), np.array(labels))
+        return choose_tuning_rows(Corpus.encode(texts, 1), np.array(labels))
 
     texts = ["a b c", "a b", "d e f", "g h i", "j k l"]
     assert rows(texts, [0, 1, 0, 1, 0]) == [0, 2, 3]

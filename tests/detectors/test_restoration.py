@@ -109,7 +109,7 @@ def test_a_withheld_lexicon_is_never_opened(data, monkeypatch):
 
 
 def test_phrases_of_a_longer_text_are_not_counted_again():
-    corpus = Corpus.encode(["fine film", "a very fine film", "very fine", "a dull film"])
+    corpus = Corpus.encode(["fine film", "a very fine film", "very fine", "a dull film"], 1)
     kept = " ".join(corpus.words[number] for number in corpus.novel_stream)
     assert kept.split("<boundary>") == ["", " a very fine film ", " a dull film ", ""]
 

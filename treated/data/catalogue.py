@@ -170,3 +170,4 @@ RESOURCES = {
 }
 
 LEXICONS = ("wordnet", "glove", "counterfitted")  # the resources that a detector may be given
+DEFAULT_LEXICONS = ("wordnet",)  # it is installed with the package; the others are downloads

@@ -8,7 +8,13 @@ from treated.data.examples import Example, Label, Splits
 from treated.data.labels import listed, match_labels
 from treated.data.named import read_named
 from treated.data.own_files import read_own_files
-from treated.data.splits import distinct, one_of_each_class, sample, without_texts_of
+from treated.data.splits import (
+    distinct,
+    one_of_each_class,
+    repeats_in_sample,
+    sample,
+    without_texts_of,
+)
 from treated.errors import UserError
 
 MOST_HELD_OUT = 1_500  # texts for validation, and for calibration
@@ -76,7 +82,8 @@ def load_splits(
     notes = splits.notes
     if train and len(limited) < len(splits.train):
         notes += (f"data.limit keeps {len(limited):,} of {len(splits.train):,} training texts.",)
-    return replace(splits, train=limited, test=sample(splits.test, test_size, seed), notes=notes)
+    tested, public = sample(splits.test, test_size, seed), not (train or test)
+    return replace(splits, train=limited, test=tested, notes=notes, public=public)
 
 
 def _check_trainable(corpus: Corpus) -> None:
@@ -130,7 +137,9 @@ def _calibrated_on_test(splits: Splits, size: int | None, seed: int) -> Splits:
         f"Thresholds are set on {len(calibration):,} texts of the official test set. They come "
         f"from a reserve of {len(reserve):,}, which is never scored or trained on."
     )
-    return replace(splits, calibration=calibration, test=test, notes=(*splits.notes, note))
+    return replace(
+        splits, calibration=calibration, repeats=(), test=test, notes=(*splits.notes, note)
+    )
 
 
 def _split(
@@ -173,13 +182,15 @@ def _split(
     kept = without_texts_of(train, held_out)
     if repeats := len(train) - len(kept) - (0 if corpus.spare else len(held_out)):
         notes.append(f"Training rows left out because they repeat a held-out text: {repeats:,}.")
+    calibration = held_out[sizes[0] : sizes[0] + sizes[1]]
     return Splits(
         name=corpus.name,
         labels=corpus.labels,
         train=kept,
         validation=held_out[sizes[0] + sizes[1] :],
-        calibration=held_out[sizes[0] : sizes[0] + sizes[1]],
+        calibration=calibration,
         test=corpus.test or held_out[: sizes[0]],
         notes=tuple(notes),
         reading=corpus.reading,
+        repeats=() if corpus.spare else repeats_in_sample(corpus.train, len(calibration)),
     )

@@ -22,3 +22,6 @@ class Splits:
     test: list[Example]
     notes: tuple[str, ...] = ()  # what the user should know, such as texts in both train and test
     reading: tuple[str, ...] = ()  # how the files were read, such as which columns
+    public: bool = False  # a named data set; the rare words of any other are never stored
+    # Calibration texts are distinct. A sample of the traffic would also hold these copies.
+    repeats: tuple[Example, ...] = ()

@@ -1,4 +1,4 @@
-"""Data that the packages of the `demo` extra carry. The packages themselves are never imported."""
+"""Data that installed packages carry. The packages themselves are never imported."""
 
 from importlib.util import find_spec
 from pathlib import Path

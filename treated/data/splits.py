@@ -35,6 +35,16 @@ def distinct(examples: Iterable[Example]) -> list[Example]:
     return list(first.values())
 
 
+def repeats_in_sample(examples: Sequence[Example], size: int) -> tuple[Example, ...]:
+    """The copies of much-repeated texts that would come with `size` distinct ones."""
+    copies, texts = Counter(map(same_text_key, examples)), distinct(examples)
+    return tuple(
+        example
+        for example in sorted(texts, key=same_text_key)
+        for _ in range(round((copies[same_text_key(example)] - 1) * size / len(texts)))
+    )
+
+
 def without_texts_of(examples: Iterable[Example], others: Iterable[Example]) -> list[Example]:
     taken = set(map(same_text_key, others))
     return [example for example in examples if same_text_key(example) not in taken]

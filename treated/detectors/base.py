@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Self
 
+from treated import privacy
 from treated.models.classifier import Classifier, Floats
 from treated.text import Edit
 
-# "corpus" covers a FitData's corpus, its labels, the validation texts and `protect`;
+# "corpus" covers a FitData's corpus, its labels, validation texts, `protect` and `public`;
 # "attacks" covers its fpr.
 Need = Literal[
     "references",
@@ -40,6 +41,12 @@ class FitData:
     protect: Sequence[int] = ()  # the classes that attackers try to escape; empty means all
     certify: Sequence[str] | None = None  # the changes that a proof covers; None for the usual
     shares: Mapping[str, float] | None = None  # of the false alarms, for checks by name
+    public: bool = False  # the texts are a named data set's, so their rare words may be stored
+
+    @property
+    def fewest_texts(self) -> int:
+        """A detector may store only the words that this many different texts share."""
+        return privacy.fewest_texts(public=self.public)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Channel(Detector):
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
         with steps("Fitting channel", 2) as begin:
             begin("reading the corpus")
-            corpus = Corpus.encode(data.corpus)
+            corpus = Corpus.encode(data.corpus, data.fewest_texts)
             begin("language model and lexicons")
             detector = cls(classifier, NoisyChannel.fit(corpus, data.lexicons)[0])
         detector.variant = describe_lexicons(data.lexicons)

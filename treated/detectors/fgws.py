@@ -24,6 +24,7 @@ from treated.detectors.storage import read_json, write_json
 from treated.detectors.substitutes import frequent_substitutes
 from treated.errors import UserError
 from treated.models.classifier import Classifier, Floats
+from treated.privacy import shared_counts
 from treated.progress import passing_bar, steps
 from treated.text import Edit, tokens, words
 
@@ -110,7 +111,7 @@ class Fgws(FgwsV1):
             raise UserError('fgws needs a lexicon: "wordnet", "glove" or both.')
         with steps("Fitting fgws", 2) as begin:
             begin("counting words")
-            counts = _word_counts(data.corpus)
+            counts = _word_counts(data)
             begin("finding substitutes")
             typical = {word for text in data.validation for word in words(text)} & counts.keys()
             substitutes = frequent_substitutes(counts, allowed, typical)
@@ -136,13 +137,11 @@ class Fgws(FgwsV1):
         return np.maximum(drops, 0), signal
 
 
-def _word_counts(corpus: Sequence[str]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for text in corpus:
-        counts.update(words(text))
-    counts = Counter({word: count for word, count in counts.items() if word[0].isalnum()})
+def _word_counts(data: FitData) -> Counter[str]:
+    shared = shared_counts(data.corpus, words, data.fewest_texts)
+    counts = Counter({word: count for word, count in shared.items() if word[0].isalnum()})
     if not counts:
-        raise UserError("fgws counts words in a corpus, and it was given none.")
+        raise UserError("fgws counts the words that a corpus's texts share, and found none.")
     return counts
 
 

@@ -63,7 +63,7 @@ class GradMask(Detector):
         return _scores([self._drops(text, count) for text in texts], count)
 
     def _drops(self, text: str, count: int) -> Floats:
-        return _drops(self.classifier, text, count, cast(WhiteBox, self.classifier).mask_token)
+        return _drops(self.classifier, text, count, cast(WhiteBox, self.classifier.raw).mask_token)
 
     def save(self, folder: Path) -> None:
         write_json(folder / _SETTINGS, {"masked_tokens": self.masked_tokens})
@@ -76,7 +76,7 @@ class GradMask(Detector):
 def _drops(classifier: Classifier, text: str, count: int, mask: str) -> Floats:
     """The drop in probability with each token masked alone, steepest gradient first."""
     text = classifier.read_part(text)
-    gradients = cast(WhiteBox, classifier).token_gradients(text)
+    gradients = cast(WhiteBox, classifier.raw).token_gradients(text)
     steepest = nlargest(count, gradients, key=lambda token: token.norm)
     masked = [Edit(token.start, token.end, mask).apply(text) for token in steepest]
     probabilities = classifier([text, *masked])

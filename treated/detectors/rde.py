@@ -190,7 +190,7 @@ def _sample(classifier: Classifier, data: FitData) -> tuple[Floats, Labels]:
     rows = list({text: row for row, text in enumerate(data.corpus)}.values())
     rows = random.Random(data.seed).sample(rows, min(len(rows), MOST_TEXTS))
     texts = [data.corpus[row] for row in rows]
-    features = cast(WhiteBox, classifier).features(texts)
+    features = cast(WhiteBox, classifier.raw).features(texts)
     if len(np.unique(features, axis=0)) < 2 * _TEXTS_PER_DIMENSION:
         raise UserError(
             f"rde needs at least {2 * _TEXTS_PER_DIMENSION} corpus texts "
@@ -202,7 +202,7 @@ def _sample(classifier: Classifier, data: FitData) -> tuple[Floats, Labels]:
 
 
 def _read(classifier: Classifier, texts: Sequence[str]) -> tuple[Floats, Labels]:
-    return cast(WhiteBox, classifier).features(texts), classifier(texts).argmax(-1)
+    return cast(WhiteBox, classifier.raw).features(texts), classifier(texts).argmax(-1)
 
 
 def _kernel(points: Floats, basis: Floats) -> Floats:

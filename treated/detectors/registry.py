@@ -64,7 +64,7 @@ def unmet_need(cls: type[Detector], classifier: Classifier) -> str | None:
         return "it needs a model trained with reference models, and this one has none"
     if "ensemble" in cls.needs and classifier.reference_count < 2:
         return "it needs separately trained reference models, and this model comes with none"
-    if "white_box" in cls.needs and not isinstance(classifier, WhiteBox):
+    if "white_box" in cls.needs and not isinstance(classifier.raw, WhiteBox):
         return "it needs the network's gradients or features, which a function or an export hides"
     return None
 

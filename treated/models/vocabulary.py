@@ -4,10 +4,11 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, islice, repeat
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Self
 
+from treated.privacy import shared_counts
 from treated.text import UNKNOWN, end_of_tokens, tokens, was_learnt_as_typed, words
 
 PADDING_ID, UNKNOWN_ID = 0, 1
@@ -27,10 +28,18 @@ class Vocabulary:
         self._cached_ids = lru_cache(maxsize=_CACHED_CHUNKS)(self._look_up)
 
     @classmethod
-    def build(cls, texts: Iterable[str], *, size: int, min_count: int, max_length: int) -> Self:
+    def build(
+        cls,
+        texts: Iterable[str],
+        *,
+        size: int,
+        min_count: int,
+        max_length: int,
+        fewest_texts: int = 1,
+    ) -> Self:
         from torchtext.vocab import Vocab  # only training pays for this import
 
-        counts = Counter(chain.from_iterable(map(words, texts)))
+        counts = Counter(shared_counts(texts, words, fewest_texts))
         ranked = Vocab(counts, max_size=size, min_freq=min_count, specials=list(_SPECIALS))
         return cls(ranked.itos, max_length)
 

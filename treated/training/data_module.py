@@ -16,6 +16,7 @@ from treated.lazy import cached_property
 from treated.models.network import Ensemble
 from treated.models.pieces import Pieces
 from treated.models.vocabulary import Vocabulary
+from treated.privacy import fewest_texts
 from treated.training.batching import Batch, EncodedExamples, EvaluationBatches, TrainingBatches
 from treated.training.seeds import member_seeds
 
@@ -51,6 +52,7 @@ class TextDataModule(LightningDataModule):
             "size": vocabulary_size,
             "min_count": min_count,
             "max_length": max_length,
+            "fewest_texts": fewest_texts(public=self.splits.public),
         }
         self._given_vocabulary = vocabulary
         self._encoded: dict[str, EncodedExamples] = {}

@@ -49,7 +49,7 @@ class ReferenceModule(LightningModule):
         aggregation: str | None = None,
         spread: float = 0.5,
         pretrained: str = "FacebookAI/roberta-base",
-        vectors: str = "auto",
+        vectors: str = "random",
         embedding_dim: int = 300,
         hidden_dim: int = 100,
         dropout: float = 0.2,

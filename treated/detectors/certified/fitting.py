@@ -19,6 +19,7 @@ from treated.detectors.certified.reference import Reference, in_units, word_shar
 from treated.detectors.certified.vocabulary import Ints, SwapGraph
 from treated.models.classifier import Classifier, Floats
 from treated.plugins import import_object
+from treated.privacy import shared_counts
 from treated.progress import steps
 
 # Lightning belongs to a layer above this one, and a light installation lacks it.
@@ -91,7 +92,10 @@ def training_set(
 ) -> TrainingSet:
     split = [counted_words(text, changes) for text in texts]
     counts = Counter(chain.from_iterable(split))
-    common = [word for word, n in counts.most_common(MOST_COMMON_WORDS) if n >= LEAST_COUNT]
+    shared = shared_counts(
+        texts, dict(zip(texts, split, strict=True)).__getitem__, data.fewest_texts
+    )
+    common = [word for word, n in shared.items() if n >= LEAST_COUNT][:MOST_COMMON_WORDS]
     graph = SwapGraph.build(common, changes)
     vocabulary, insertion = graph.words[: graph.known], "insertion" in changes
     if insertion:
@@ -110,6 +114,7 @@ def training_set(
     # An added word can part a pair, or make one.
     most = 0 if insertion else MOST_PAIRS
     pairs = Pairs.commonest(rows[firsts], rows[firsts + 1], graph.known, LEAST_PAIR_COUNT, most)
+    pairs = _shared(pairs, rows[firsts], rows[firsts + 1], texts, text_at[firsts], data)
     listed, pair_rows = pairs.find(rows[firsts], rows[firsts + 1])
     couples, links = _couples(graph, pairs, rows[firsts], rows[firsts + 1])
     linked, couple_rows = couples.find(rows[firsts], rows[firsts + 1])
@@ -150,6 +155,17 @@ def _long_honest_texts(
     groups = (rng.choice(np.flatnonzero(classes == label), parts) for label in chosen)
     joined = [" ".join(texts[row] for row in group) for group in groups]
     return joined, np.eye(labels.shape[1])[chosen]
+
+
+def _shared(
+    pairs: Pairs, firsts: Ints, seconds: Ints, texts: Sequence[str], owners: Ints, data: FitData
+) -> Pairs:
+    """Without the pairs that only a few texts hold, however often they repeat them."""
+    listed, rows = pairs.find(firsts, seconds)
+    numbers = {text: number for number, text in enumerate(texts)}
+    holders = np.array([numbers[text] for text in texts])[owners[listed]]
+    counts = np.bincount(np.unique(rows * len(texts) + holders) // len(texts), minlength=len(pairs))
+    return Pairs(pairs.keys[counts >= data.fewest_texts], pairs.size)
 
 
 def _couples(graph: SwapGraph, pairs: Pairs, firsts: Ints, seconds: Ints) -> tuple[Pairs, Links]:

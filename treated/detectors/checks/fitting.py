@@ -38,7 +38,8 @@ def learn(classifier: Classifier, data: FitData) -> tuple[Knowledge, list[str]]:
             "will stop less padding and prove little. Give a corpus with texts of every label.",
             count,
         )
-    reader, words = PlainReader.fit(corpus), WordTable.fit(classifier, corpus, labels)
+    reader = PlainReader.fit(corpus, data.fewest_texts)
+    words = WordTable.fit(classifier, corpus, labels, data.fewest_texts)
     texts, given, margin_unit = validation_texts(classifier, data)
     honest = [text for text, label in zip(texts, given, strict=True) if label not in data.protect]
     honest = honest or texts

@@ -16,6 +16,7 @@ from treated.detectors.restoration.pairs import Ints
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.lazy import cached_property
 from treated.models.classifier import Classifier, Floats
+from treated.privacy import shared_counts
 
 MOST_TOKENS = 40_000
 MOST_ASKED_CHEAPLY, MOST_ASKED = 20_000, 6_000  # words that the classifier is asked about
@@ -23,6 +24,7 @@ CARRIER_WORDS = 3
 LEAST_PROBABILITY = 6e-6  # a classifier may answer with probabilities of exactly 0
 
 _TOKEN = re.compile(rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0dff])+|\S")
+_UNLISTED = ""  # no token is spelt so; its counts keep the lengths of texts right
 _DIGIT = re.compile(r"\d")
 _ASCII_TOKEN, _ASCII_DIGITS = re.compile(r"[a-z0]++|\S"), str.maketrans("123456789", "0" * 9)
 
@@ -48,15 +50,18 @@ class WordTable:
     texts: Floats  # [classes]: how many texts were counted
 
     @classmethod
-    def fit(cls, classifier: Classifier, corpus: Sequence[str], labels: Sequence[int]) -> Self:
+    def fit(
+        cls, classifier: Classifier, corpus: Sequence[str], labels: Sequence[int], fewest_texts: int
+    ) -> Self:
         """`labels` may be those of only the first texts."""
         classes = len(classifier.labels)
-        by_class = [Counter[str]() for _ in range(classes + 1)]
-        for row, text in enumerate(corpus):
-            by_class[labels[row] if row < len(labels) else classes].update(_tokens(text))
-        tokens = [token for token, _ in sum(by_class, Counter()).most_common(MOST_TOKENS)]
-        counts = np.zeros((len(tokens) + 1, classes))
-        counts[:-1] = np.array([[own[token] for token in tokens] for own in by_class[:-1]]).T
+        by_class = [Counter[str]() for _ in range(classes)]
+        for text, label in zip(corpus, labels, strict=False):
+            by_class[label].update(_tokens(text))
+        tokens = list(shared_counts(corpus, _tokens, fewest_texts))[:MOST_TOKENS]
+        counts = np.zeros((len(tokens) + 2, classes))
+        counts[:-2] = np.array([[own[token] for token in tokens] for own in by_class]).T
+        counts[-2] = [own.total() for own in by_class] - counts.sum(0)
 
         # Beside a few common words, a word shows how much it weighs as well as which way.
         carrier = " ".join([token for token in tokens if token.isalpha()][:CARRIER_WORDS])
@@ -64,7 +69,8 @@ class WordTable:
         logs = log_probabilities(classifier([carrier, *(f"{carrier} {token}" for token in asked)]))
         pulls = np.zeros_like(counts)
         pulls[: len(asked)] = logs[1:] - logs[0]
-        return cls(tokens, pulls, counts, np.bincount(labels, minlength=classes).astype(float))
+        texts = np.bincount(labels, minlength=classes).astype(float)
+        return cls([*tokens, _UNLISTED], pulls, counts, texts)
 
     def save(self, folder: Path) -> None:
         write_json(folder / "tokens.json", self.tokens)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from treated.lazy import cached_property
+from treated.privacy import shared_counts
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -43,10 +44,10 @@ class Alphabet:
     sounds: Mapping[str, str]  # a foreign letter, and the one that it is transliterated to
 
     @classmethod
-    def fit(cls, texts: Sequence[str]) -> Self:
+    def fit(cls, texts: Sequence[str], fewest_texts: int) -> Self:
         from treated.detectors.plain import unicode_data as data  # slow to import
 
-        counts = Counter("".join(texts).lower())
+        counts = Counter(shared_counts(texts, str.lower, fewest_texts))  # a letter can be a word
         least = max(2, OWN_SHARE * counts.total())
         own = {each for each, count in counts.items() if count >= least}
         own -= set(data.invisibles())

@@ -5,9 +5,9 @@ A cost is a negative log probability, in nats.
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Self
 
 from rapidfuzz.distance import OSA, LCSseq
@@ -15,6 +15,7 @@ from rapidfuzz.distance import OSA, LCSseq
 from treated.detectors.plain.alphabet import Alphabet
 from treated.detectors.plain.memo import Memo
 from treated.lazy import cached_property
+from treated.privacy import shared_counts
 
 MOST_WORDS = 60_000
 MOST_TARGETS = 15_000  # only the likeliest words are offered as readings
@@ -42,14 +43,15 @@ class Lexicon:
         self.candidates = Memo(self._candidates, longest=LONGEST_WORD, characters=60_000)
 
     @classmethod
-    def fit(cls, alphabet: Alphabet, texts: Sequence[str]) -> Self:
-        text = "\n".join(texts).lower()
-        words = alphabet.word.findall(text)
-        counted = Counter(word for word in words if len(word) <= LONGEST_WORD)
-        for word, count in Counter(alphabet.contraction.findall(text)).items():
-            counted.update(dict.fromkeys([word.replace("’", "'"), word.replace("'", "’")], count))
-        counts = dict(counted.most_common(MOST_WORDS))
-        pairs = {f"{a} {b}" for a, b in pairwise(words) if a + b in counts}
+    def fit(cls, alphabet: Alphabet, texts: Sequence[str], fewest_texts: int) -> Self:
+        def split(text: str) -> Iterator[str]:
+            yield from (w for w in alphabet.word.findall(text.lower()) if len(w) <= LONGEST_WORD)
+            for word in alphabet.contraction.findall(text.lower()):
+                yield from (word.replace("’", "'"), word.replace("'", "’"))
+
+        counts = dict(islice(shared_counts(texts, split, fewest_texts).items(), MOST_WORDS))
+        couples = pairwise(alphabet.word.findall("\n".join(texts).lower()))
+        pairs = {f"{a} {b}" for a, b in couples if a + b in counts and a in counts and b in counts}
         return cls(alphabet, counts, sorted(pairs))
 
     def cost(self, text: str) -> float:

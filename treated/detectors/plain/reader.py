@@ -22,6 +22,7 @@ from treated.detectors.plain.markup import renderings
 from treated.detectors.plain.memo import Memo
 from treated.detectors.plain.rewriting import Rewritten
 from treated.detectors.storage import read_json, write_json
+from treated.privacy import FEWEST_TEXTS
 from treated.text import Edit, cased_like
 
 LONGEST_STRETCH = 400  # characters that are decoded at once
@@ -62,8 +63,8 @@ class PlainReader:
         self._decoded = Memo(self._decode, longest=LONGEST_STRETCH, characters=200_000)
 
     @classmethod
-    def fit(cls, texts: Sequence[str]) -> Self:
-        return cls(Lexicon.fit(Alphabet.fit(texts), texts))
+    def fit(cls, texts: Sequence[str], fewest_texts: int = FEWEST_TEXTS) -> Self:
+        return cls(Lexicon.fit(Alphabet.fit(texts, fewest_texts), texts, fewest_texts))
 
     def save(self, path: Path) -> None:
         words = {"counts": self.lexicon.counts, "pairs": sorted(self.lexicon.pairs)}

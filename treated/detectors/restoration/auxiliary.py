@@ -40,7 +40,10 @@ class AuxiliaryClassifiers:
 
         size = len(vectors)
         keys, columns, counts = np.unique(corpus.pairs, return_inverse=True, return_counts=True)
-        kept = np.sort(np.argsort(-counts, kind="stable")[: MAX_PAIR_WEIGHTS // classes])
+        ranked = np.argsort(-counts, kind="stable")
+        kept = np.sort(
+            ranked[np.isin(keys, corpus.shared_pairs)[ranked]][: MAX_PAIR_WEIGHTS // classes]
+        )
         words = _presence(corpus, corpus.stream[1:], size)
         ngrams = hstack([words, _presence(corpus, columns, len(keys))[:, kept]], format="csr")
         sums = words @ vectors

@@ -94,7 +94,7 @@ class NoisyChannel:
 
         def model_of(words: list[str]) -> LanguageModel:
             places = np.array([ranks.get(word, UNLISTED_RANK) for word in words])
-            return LanguageModel.fit(corpus.novel_stream, places)
+            return LanguageModel.fit(corpus, places)
 
         words = list(dict.fromkeys([*corpus.words, *listed]))
         common = _common_words(words, model_of(words))

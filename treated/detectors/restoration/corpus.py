@@ -1,9 +1,9 @@
 """Clean texts as one array of word numbers."""
 
-from collections import defaultdict
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from treated.detectors.restoration.pairs import Ints, pair_keys
 from treated.lazy import cached_property
+from treated.privacy import shared_counts
 from treated.text import words
 
 BOUNDARY = 0  # stands before and after every text
@@ -24,26 +25,31 @@ class Corpus:
     words: list[str]
     stream: Ints  # the texts end to end, with a boundary around each
     text_count: int
+    fewest_texts: int  # that must share a word, or a pair of words, for it to be stored
 
     @classmethod
-    def encode(cls, texts: Sequence[str]) -> Self:
+    def encode(cls, texts: Sequence[str], fewest_texts: int) -> Self:
         """Number the words of `texts`, and stop at the text that reaches `MAX_TOKENS`."""
-        numbers: dict[str, int] = defaultdict(count().__next__)
-        stream = [numbers[word] for word in RESERVED][:1]
-        text_count = 0
+        read: list[str] = []
+        split: dict[str, list[str]] = {}
+        size = 1
         for text in texts:
-            stream.extend(map(numbers.__getitem__, words(text)))
-            stream.append(BOUNDARY)
-            text_count += 1
-            if len(stream) >= MAX_TOKENS:
+            read.append(text)
+            split[text] = list(map(sys.intern, words(text)))
+            if (size := size + len(split[text]) + 1) >= MAX_TOKENS:
                 break
-        return cls(list(numbers), np.array(stream, dtype=np.int64), text_count)
+        listed = [*RESERVED, *shared_counts(read, split.__getitem__, fewest_texts)]
+        numbers = {word: number for number, word in enumerate(listed)}
+        stream = [BOUNDARY]
+        for text in read:
+            stream += [*map(numbers.get, split[text], repeat(UNSEEN)), BOUNDARY]
+        return cls(listed, np.array(stream, dtype=np.int64), len(read), fewest_texts)
 
     def head(self, tokens: int) -> "Corpus":
         """The first texts, up to the one that reaches this many tokens."""
         boundaries = np.flatnonzero(self.stream == BOUNDARY)
         count = min(int(np.searchsorted(boundaries, tokens)), self.text_count)
-        return Corpus(self.words, self.stream[: boundaries[count] + 1], count)
+        return replace(self, stream=self.stream[: boundaries[count] + 1], text_count=count)
 
     @property
     def pairs(self) -> Ints:
@@ -54,6 +60,14 @@ class Corpus:
     def pair_texts(self) -> Ints:
         """The text that each of `pairs` belongs to."""
         return np.cumsum(self.stream[:-1] == BOUNDARY) - 1
+
+    @cached_property
+    def shared_pairs(self) -> Ints:
+        """The keys that may be stored, sorted. Rarer pairs would chain into sentences."""
+        texts = np.split(self.pairs, np.flatnonzero(self.stream == BOUNDARY)[1:-1])
+        distinct = {text.tobytes(): text for text in texts}.values()
+        keys, counts = np.unique(np.concatenate([*map(np.unique, distinct)]), return_counts=True)
+        return keys[counts >= self.fewest_texts]
 
     @cached_property
     def novel(self) -> NDArray[np.bool_]:

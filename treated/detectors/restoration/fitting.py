@@ -121,7 +121,7 @@ def _fit_extractor(
 ) -> tuple[FeatureExtractor, dict[str, Replacements]]:
     begin("reading the corpus")
     texts, classes = [data.corpus[row] for row in rows], len(classifier.labels)
-    corpus = labelled = Corpus.encode(texts)
+    corpus = labelled = Corpus.encode(texts, data.fewest_texts)
     if data.corpus_labels is None:
         labelled = corpus.head(budget.labelled)
         labels = classifier(texts[: labelled.text_count]).argmax(1)

@@ -1,6 +1,8 @@
 """An interpolated Kneser-Ney bigram model, which backs off to a general word list.
 
 P(b | a) = max(count(a, b) - DISCOUNT, 0) / count(a) + fallback(a) * continuation(b)
+
+A pair that may not be stored leaves its whole count to the fallback.
 """
 
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treated.detectors.restoration.corpus import UNSEEN
+from treated.detectors.restoration.corpus import UNSEEN, Corpus
 from treated.detectors.restoration.pairs import Ints, PairIndex, pair_keys, split_keys
 from treated.lazy import cached_property
 from treated.models.classifier import Floats, Singles
@@ -31,33 +33,34 @@ class LanguageModel:
     seen: Singles  # their discounted probabilities
 
     @classmethod
-    def fit(cls, stream: Ints, ranks: Floats) -> Self:
+    def fit(cls, corpus: Corpus, ranks: Floats) -> Self:
         """`ranks` holds each word's place in a list sorted by frequency, or `UNLISTED_RANK`."""
-        size = len(ranks)
+        size, stream = len(ranks), corpus.novel_stream
         listed = 1 / (np.log(UNLISTED_RANK) * (ranks + ZIPF_OFFSET))
         pairs = pair_keys(stream[:-1], stream[1:])
-        # A pair that is never asked for keeps the table from being empty.
-        keys, counts = np.unique(np.append(pairs, UNSEEN << 32 | size), return_counts=True)
+        keys, counts = np.unique(pairs, return_counts=True)
         first, second = split_keys(keys)
-        totals = np.bincount(first, counts, size)
-        totals[UNSEEN] = 0
-        successors = np.bincount(first, minlength=size)
-        predecessors = np.bincount(second, minlength=size)[:size]
+        totals = np.bincount(first, counts, size).astype(np.float64)
+        predecessors = np.bincount(second, minlength=size)
+        totals[UNSEEN] = predecessors[UNSEEN] = 0  # it stands for one word, not for all rare ones
+        kept = np.isin(keys, corpus.shared_pairs) & (first != UNSEEN) & (second != UNSEEN)
+        divisors = np.maximum(totals, 1)
+        seen = (counts[kept] - DISCOUNT) / divisors[first[kept]]
 
         def smoothed(frequencies: NDArray[np.number]) -> Floats:
             kept = np.maximum(frequencies - DISCOUNT, 0)
             prior = PRIOR_TOKENS + DISCOUNT * np.count_nonzero(frequencies)
             return (kept + prior * listed) / (kept.sum() + prior)
 
-        divisors = np.maximum(totals, 1)
         return cls(
             counts=totals.astype(np.float32),
             log_listed=np.log(listed).astype(np.float32),
             log_unigram=np.log(smoothed(totals)).astype(np.float32),
             continuation=smoothed(predecessors).astype(np.float32),
-            fallback=np.where(totals, DISCOUNT * successors / divisors, 1).astype(np.float32),
-            keys=keys,
-            seen=((counts - DISCOUNT) / divisors[first]).astype(np.float32),
+            fallback=(1 - np.bincount(first[kept], seen, size)).astype(np.float32),
+            # A pair that is never asked for keeps the table from being empty.
+            keys=np.append(keys[kept], size << 32),
+            seen=np.append(seen, 0).astype(np.float32),
         )
 
     @cached_property

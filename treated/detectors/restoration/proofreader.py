@@ -8,9 +8,8 @@ mean hidden state of that pass gives a third auxiliary classifier. `fine_tuning`
 """
 
 import statistics
-from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
@@ -25,6 +24,7 @@ from treated.models import batches
 from treated.models.classifier import Floats, is_exported
 from treated.models.onnx_graph import OnnxGraph
 from treated.models.pieces import Pieces
+from treated.privacy import FEWEST_TEXTS, shared_counts
 
 ALTERNATIVES = 6000  # scoring the whole vocabulary would double the cost
 FIT_TEXTS, FIT_PIECES = 5000, 70_000  # of the corpus, to fit the classifier
@@ -70,25 +70,38 @@ class Proofreader:
         self.was_fine_tuned = False  # in this process
 
     @classmethod
-    def open(cls, source: str, texts: Sequence[str], classes: int, device: str) -> Self:
+    def open(
+        cls,
+        source: str,
+        texts: Sequence[str],
+        classes: int,
+        device: str,
+        fewest_texts: int = FEWEST_TEXTS,
+    ) -> Self:
         """With no classifier yet. The alternatives are the most frequent pieces of `texts`."""
         from treated.detectors.restoration.masked_model import MaskedModel, open_masked_model
 
         model, pieces = open_masked_model(source)
-        sequences = pieces.encode([f" {text}" for text in texts[:FIT_TEXTS]])
-        counts = Counter(chain.from_iterable(sequences))
-        frequent = [piece for piece, _ in counts.most_common()]
+        spaced = [f" {text}" for text in texts[:FIT_TEXTS]]
+        sequences = dict(zip(spaced, pieces.encode(spaced), strict=True))
+        frequent = shared_counts(spaced, sequences.__getitem__, fewest_texts)
         ranked = list(dict.fromkeys([*frequent, *range(len(pieces))]))
-        alternatives = np.array(ranked[:ALTERNATIVES])
+        alternatives = np.sort(ranked[:ALTERNATIVES])
         head = np.zeros((model.config.hidden_size + 1, classes))
         return cls(MaskedModel(model, alternatives, device), pieces, alternatives, head)
 
     @classmethod
     def fit(
-        cls, source: str, texts: Sequence[str], labels: Ints, classes: int, device: str
+        cls,
+        source: str,
+        texts: Sequence[str],
+        labels: Ints,
+        classes: int,
+        device: str,
+        fewest_texts: int = FEWEST_TEXTS,
     ) -> Self:
         """The language model stays as it was pretrained."""
-        fitted = cls.open(source, texts, classes, device)
+        fitted = cls.open(source, texts, classes, device, fewest_texts)
         sequences = fitted._pieces.encode([f" {text}" for text in texts[:FIT_TEXTS]])
         count = 1 + int(np.searchsorted(np.cumsum([*map(len, sequences[:-1])]), FIT_PIECES))
         states = np.array([state for _, state in fitted._read(sequences[:count])])

@@ -42,7 +42,7 @@ def fit_proofreader(
     source, classes = data.proofreader, auxiliary.bias.shape[1]
     assert source is not None
     if not rows:
-        return Proofreader.fit(source, texts, labels, classes, device)
+        return Proofreader.fit(source, texts, labels, classes, device, data.fewest_texts)
     word_weights = auxiliary.word_weights.sum(1)
 
     def weights(word: str) -> Singles | None:
@@ -51,6 +51,6 @@ def fit_proofreader(
     random = np.random.default_rng(data.seed)
     unmask = Unmasker.open(source, device).in_low_precision
     examples = tuning_texts([texts[row] for row in rows], labels[rows], weights, unmask, random)
-    proofreader = Proofreader.open(source, texts, classes, device)
+    proofreader = Proofreader.open(source, texts, classes, device, data.fewest_texts)
     proofreader.fine_tune(examples, random)
     return proofreader
