@@ -84,6 +84,10 @@ def _calibrate(arguments: argparse.Namespace) -> None:
         labels=arguments.labels and _labels(arguments.labels),
         label=arguments.label,
         protect=arguments.protect,
+        label_column=arguments.label_column,
+        decision_threshold=arguments.decision_threshold,
+        lexicons=_names(arguments.lexicons),
+        certify=_names(arguments.certify),
     )
 
 
@@ -164,6 +168,12 @@ def _labels(names: list[str]) -> list[str | int]:
     from treated.data.labels import parse_label
 
     return list(map(parse_label, names if len(names) > 1 else names[0].split(",")))
+
+
+def _names(arguments: list[str] | None) -> list[str] | None:
+    if arguments is None:
+        return None
+    return [name for argument in arguments for name in argument.split(",") if name]
 
 
 def _path(argument: str) -> Path:
@@ -249,6 +259,22 @@ def build_parser() -> argparse.ArgumentParser:
         action="append",
         metavar="LABEL",
         help="a label that attackers try to escape; repeat it for several",
+    )
+    command.add_argument(
+        "--label-column", metavar="COLUMN", help="of true labels: its name, or position from 1"
+    )
+    command.add_argument(
+        "--decision-threshold",
+        type=float,
+        metavar="P",
+        help="the probability from which a text gets the protected label, or else the second",
+    )
+    add_names = partial(command.add_argument, nargs="*", action="extend")
+    add_names("--lexicons", metavar="NAME", help="of wordnet, glove and counterfitted (wordnet)")
+    add_names(
+        "--certify",
+        metavar="CHANGE",
+        help="what proofs cover (wordnet; with --protect, insertion)",
     )
     command.add_argument("--proofreader", metavar="MODEL", help="a masked language model")
     command.add_argument("--max-length", type=int, metavar="N", help="tokens read")

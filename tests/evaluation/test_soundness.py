@@ -53,7 +53,7 @@ def test_a_broken_bound_is_told_from_the_luck_of_calibration(flagged, calibratio
 def test_only_texts_that_can_be_flagged_count_as_evidence_of_a_broken_bound():
     row = SOUND | {"target_fpr": 0.05, "fpr_clean": 0.061, "clean_texts": 20_000}
     rows = to_records(Result, from_cells(Result, [row]))
-    assert find_warnings(rows, 2500, flaggable=1) and not find_warnings(rows, 2500, flaggable=0.1)
+    assert find_warnings(rows, 2500) and not find_warnings(rows, 250, rows[0].clean_texts // 10)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ from tests.detectors.toys import Panel, sentiment
 from treated import Detector, Guard, UserError
 from treated.data import resources
 from treated.guard.calibration import check_enough_texts, conformal_threshold
+from treated.pipeline.plan import settled
+from treated.pipeline.schema import Config
 
 TEXTS = [f"text {number}" for number in range(200)]
 
@@ -63,15 +65,15 @@ def test_a_bad_rate_is_refused(fpr):
 
 def test_no_copy_of_a_threshold_text_is_fitted_on():
     spy = spy_on(TEXTS * 2).detector
-    assert (len(spy.data.corpus), len(spy.data.validation), len(spy.scored)) == (80, 20, 200)
+    assert (len(spy.data.corpus), len(spy.data.validation), len(spy.scored)) == (80, 20, 100)
     assert spy.fitted.isdisjoint(spy.scored)
 
 
 def test_a_corpus_leaves_all_clean_texts_to_the_threshold():
-    spy = spy_on(TEXTS[:100], corpus=TEXTS[50:]).detector
+    spy = spy_on(TEXTS[:100], corpus=TEXTS[100:]).detector
     assert (spy.scored, spy.fitted) == (TEXTS[:100], set(TEXTS[100:]))
     with pytest.raises(UserError, match="not among the calibration texts"):
-        spy_on(TEXTS, corpus=TEXTS)
+        spy_on(TEXTS[:100], corpus=TEXTS[100:105])
 
 
 def test_the_originals_of_attacks_do_not_set_the_threshold():
@@ -84,9 +86,12 @@ def test_the_seed_decides_the_division():
     assert first == again != other
 
 
-def test_lexicons_default_to_those_at_hand(monkeypatch):
-    monkeypatch.setattr(resources, "available", lambda name: name == "glove")
-    assert spy_on(TEXTS, lexicons=None).detector.data.lexicons == ("glove",)
+@pytest.mark.parametrize("at_hand", [False, True])
+def test_the_default_lexicon_is_wordnet_whatever_the_cache_holds(at_hand, monkeypatch):
+    monkeypatch.setattr(resources, "available", lambda name: at_hand)
+    assert spy_on(TEXTS, lexicons=None).detector.data.lexicons == ("wordnet",)
+    config = settled(Config())
+    assert (config.detect.lexicons, config.model.vectors) == (["wordnet"], "random")
     with pytest.raises(UserError, match="lexicons must be"):
         spy_on(TEXTS, lexicons=["roget"])
 

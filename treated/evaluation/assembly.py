@@ -34,7 +34,6 @@ def build_run(
     guard: str | None = None,
     unavailable: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
-    warnings: Sequence[str] = (),
     provenance: Mapping[str, Any] | None = None,
     seed: int = 0,
     calibration_texts: int | None = None,
@@ -47,40 +46,61 @@ def build_run(
     }
     overall = {name: clean_result(name, truths[name], own) for name, own in clean.items()}
     by_class = {name: clean_classes(name, truths[name], own) for name, own in clean.items()}
+    honest = {
+        name: list(compress(own.scores, own.honest(truths[name]))) for name, own in clean.items()
+    }
     texts = [example.text for example in examples]
     certified = {name: dict(zip(texts, own.certified, strict=False)) for name, own in clean.items()}
     rows, classes = [], []
     for attack in attacks:
         for detector in attack.scores:
-            row = attack_result(overall[detector], clean[detector], attack, attacks, seed)
+            row = attack_result(
+                overall[detector], clean[detector], honest[detector], attack, attacks, seed
+            )
             rows.append(with_certified(row, attack, certified[detector]))
             classes += attack_classes(by_class[detector], attack, attacks)
     if not rows:
         rows, classes = list(overall.values()), [row for own in by_class.values() for row in own]
     fullest = max(clean, key=lambda detector: len(truths[detector]))
     about_victim = victim_warnings(truths[fullest], clean[fullest].predicted)
-    flaggable = float(np.mean(clean[fullest].flaggable))
+    unprotected = sum(truth not in clean[fullest].protect for truth in truths[fullest])
+    tested = len(honest[fullest])
+    # The victim gives a protected label to about as many of the honest calibration texts.
+    counted = calibration_texts and calibration_texts * tested / max(unprotected, 1)
     return Run(
         name=name,
         guard=guard,
         results=to_table(Result, rows),
         classes=to_table(ClassResult, classes),
-        scores=_kept_scores(clean, truths, attacks),
+        scores=_kept_scores(clean, truths, honest, attacks),
         examples=[example for attack in attacks for example in _examples(attack)],
         victim_warnings=about_victim,
-        warnings=[*about_victim, *warnings, *find_warnings(rows, calibration_texts, flaggable)],
-        notes=[*notes, *_protect_notes(clean[fullest]), *_proof_notes(clean)],
+        warnings=[*about_victim, *find_warnings(rows, counted, tested)],
+        notes=[
+            *notes,
+            *_protect_notes(clean, truths, guard if guard in clean else fullest),
+            *_proof_notes(clean),
+        ],
         unavailable=dict(unavailable or {}),
         provenance=dict(provenance or {}),
     )
 
 
-def _protect_notes(clean: Scores) -> list[str]:
-    if not clean.protect:
+def _protect_notes(
+    clean: Mapping[str, Scores], truths: Mapping[str, Sequence[Label]], guard: str
+) -> list[str]:
+    own = clean[guard]
+    if not own.protect:
         return []
+    honest = own.honest(truths[guard])
+    missed = [
+        flaggable and not counts for flaggable, counts in zip(own.flaggable, honest, strict=True)
+    ]
     return [
-        f"The guards protect {listed(clean.protect)}: only such texts are attacked, and false "
-        f"alarms are a share of the {sum(clean.flaggable):,} clean texts that got another label."
+        f"The guards protect {listed(own.protect)}: only such texts are attacked, and false alarms "
+        f"are a share of the {sum(honest):,} honest texts that got another label. Unattacked, the "
+        f"victim misses {sum(missed):,} protected texts, and {guard} flags "
+        f"{sum(compress(own.flagged, missed)):,} of them."
     ]
 
 
@@ -105,11 +125,12 @@ def _check_names(attacks: Sequence[ScoredAttack]) -> None:
 def _kept_scores(
     clean: Mapping[str, Scores],
     truths: Mapping[str, Sequence[Label]],
+    honest: Mapping[str, Sequence[float]],
     attacks: Sequence[ScoredAttack],
 ) -> dict[tuple[str, ...], Floats]:
     kept: dict[tuple[str, ...], Floats] = {}
     for detector, scored in clean.items():
-        kept["clean", detector] = _evenly_ranked(list(compress(scored.scores, scored.flaggable)))
+        kept["clean", detector] = _evenly_ranked(honest[detector])
         texts = zip(scored.proved, scored.predicted, truths[detector], strict=False)
         if proved := [
             least for least, label, truth in texts if least is not None and label == truth
@@ -120,7 +141,7 @@ def _kept_scores(
             for detector in attack.scores:
                 row = (attack.name, attack.goal, detector)
                 kept["original", *row] = np.array(
-                    attack.negatives(detector, clean[detector]), float
+                    attack.negatives(detector, honest[detector]), float
                 )
                 kept["adversarial", *row] = np.array(attack.adversarial(detector).scores, float)
     return kept

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 from treated.data.attack_rows import AttackRow
 from treated.evaluation.changes import Span, changes
@@ -48,14 +47,14 @@ class ScoredAttack:
     def adversarial(self, detector: str) -> Scores:
         return self.scores[detector].part(slice(len(self.successes), None))
 
-    def negatives(self, detector: str, clean: Scores) -> list[float]:
+    def negatives(self, detector: str, honest: Sequence[float]) -> list[float]:
         """The honest scores that the successes are compared with, one for each.
 
-        Under `protect` no original can be flagged, so evenly spaced ranks of the clean texts that
-        can be take their place.
+        Under `protect` no original can be flagged, so evenly spaced ranks of `honest`, the scores
+        of honest clean texts, take their place.
         """
-        ranked, count = sorted(compress(clean.scores, clean.flaggable)), len(self.successes)
-        if not clean.protect or not ranked:
+        ranked, count = sorted(honest), len(self.successes)
+        if not self.scores[detector].protect or not ranked:
             return self.original(detector).scores
         return [ranked[(2 * at + 1) * len(ranked) // (2 * count)] for at in range(count)]
 

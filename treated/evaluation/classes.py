@@ -16,7 +16,7 @@ def clean_classes(detector: str, truths: Sequence[Label], clean: Scores) -> list
     """A row for each of the victim's labels, with the figures that no attack changes."""
     pairs = zip(truths, clean.predicted, strict=True)
     correct = _by_label((truth, truth == predicted) for truth, predicted in pairs)
-    flagged = _by_label(compress(zip(truths, clean.flagged, strict=True), clean.flaggable))
+    flagged = _by_label(compress(zip(truths, clean.flagged, strict=True), clean.honest(truths)))
     return [
         ClassResult(
             detector=detector,

@@ -23,7 +23,7 @@ def clean_result(detector: str, truths: Sequence[Label], clean: Scores) -> Resul
     result = Result(
         detector=detector,
         clean_texts=len(texts),
-        fpr_clean=share(list(compress(clean.flagged, clean.flaggable))),
+        fpr_clean=share(list(compress(clean.flagged, clean.honest(truths)))),
         clean_acc=share(correct),
         detecting_acc=share(
             [right and not flagged for right, flagged in zip(correct, clean.flagged, strict=True)]
@@ -47,16 +47,20 @@ def clean_result(detector: str, truths: Sequence[Label], clean: Scores) -> Resul
 def attack_result(
     on_clean: Result,
     clean: Scores,
+    honest: Sequence[float],
     attack: ScoredAttack,
     attacks: Sequence[ScoredAttack],
     seed: int,
 ) -> Result:
-    """A detector's clean result, with its figures under `attack`, which is one of `attacks`."""
+    """A detector's clean result, with its figures under `attack`, which is one of `attacks`.
+
+    `honest` holds its scores of the clean texts on which a flag is a false alarm.
+    """
     through = share(attack.came_through(on_clean.detector))
     result = replace(_with_search(on_clean, attack), through=through)
     if attack.goal == ADAPTIVE:
         return _with_losses(result, attack, searches_of(attack.name, result.detector, attacks))
-    result = _with_repair(_with_detection(result, clean, attack, seed), attack, seed)
+    result = _with_repair(_with_detection(result, clean, honest, attack, seed), attack, seed)
     if votes := attack.scores[result.detector].votes:
         result = _with_posteriors(_with_references(result, (clean.votes or []) + votes))
     return result
@@ -92,11 +96,13 @@ def _with_search(result: Result, attack: ScoredAttack) -> Result:
     )
 
 
-def _with_detection(result: Result, clean: Scores, attack: ScoredAttack, seed: int) -> Result:
+def _with_detection(
+    result: Result, clean: Scores, honest: Sequence[float], attack: ScoredAttack, seed: int
+) -> Result:
     adversarial = attack.adversarial(result.detector)
     others = [False] * (len(attack.rows) - len(attack.successes))
     result = replace(result, increased_acc=share(adversarial.flagged + others))
-    negatives = attack.negatives(result.detector, clean)
+    negatives = attack.negatives(result.detector, honest)
     found = detection(negatives, adversarial.scores, adversarial.threshold, seed)
     if found is None:
         return result

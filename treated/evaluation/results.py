@@ -82,7 +82,7 @@ class ClassResult(Record):
     correct: int = 0
     clean_acc: Estimate | None = None
     false_alarms: int = 0
-    flaggable: int | None = None  # under `protect`, the clean texts that got no protected label
+    flaggable: int | None = None  # under `protect`, the honest texts that got no protected label
     fpr_clean: Estimate | None = None
     attacked: int | None = None
     successes: int | None = None

@@ -55,6 +55,11 @@ class Scores:
         """Whether each text could be flagged: a protected label never is."""
         return [label not in self.protect for label in self.predicted]
 
+    def honest(self, truths: Sequence[Label]) -> list[bool]:
+        """Whether a flag on each clean text would be a false alarm, given its true label."""
+        pairs = zip(self.flaggable, truths, strict=True)
+        return [flaggable and truth not in self.protect for flaggable, truth in pairs]
+
     @property
     def certified(self) -> list[bool | None]:
         """What `guard.certify` says of each text; None if its label is not guarded."""

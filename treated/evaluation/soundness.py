@@ -20,10 +20,10 @@ _NO_BETTER = f"No better than the victim's own {BASELINE}, in F1 or in AUROC"
 
 
 def find_warnings(
-    rows: Sequence[Result], calibration_texts: int | None = None, flaggable: float = 1.0
+    rows: Sequence[Result], calibration_texts: float | None = None, tested: int | None = None
 ) -> list[str]:
-    """`flaggable` is the share of clean texts that get no protected label: only those count."""
-    broken = _broken_bounds(rows, calibration_texts, flaggable) if calibration_texts else {}
+    """Under `protect`, false alarms are counted on only `tested` of the clean texts."""
+    broken = _broken_bounds(rows, calibration_texts, tested) if calibration_texts else {}
     findings = {
         f"Few successful attacks (under {FEW_SUCCESSES}) make the detection figures "
         "uncertain": _few_successes(rows),
@@ -95,16 +95,16 @@ def _identical_references(rows: Sequence[Result]) -> list[str]:
 
 
 def _broken_bounds(
-    rows: Sequence[Result], calibration_texts: int, flaggable: float
+    rows: Sequence[Result], calibration_texts: float, tested: int | None
 ) -> dict[str, str]:
     """If n calibration texts leave k ranks above the threshold, its true rate is Beta(k, n+1-k)."""
     cases = {}
     for detector, (row, *_) in by_detector(rows).items():
         if row.target_fpr is None or row.fpr_clean is None:
             continue
-        gaps, tested = flaggable * calibration_texts + 1, round(flaggable * row.clean_texts)
+        gaps, count = calibration_texts + 1, tested or row.clean_texts
         ranks, measured = row.target_fpr * gaps, row.fpr_clean.value
-        if betabinom(tested, ranks, gaps - ranks).sf(round(measured * tested) - 1) < CHANCE:
+        if betabinom(count, ranks, gaps - ranks).sf(round(measured * count) - 1) < CHANCE:
             cases[detector] = f"{detector} ({measured:.1%} for a bound of {row.target_fpr:.1%})"
     return cases
 

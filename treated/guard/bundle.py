@@ -13,11 +13,8 @@ from treated.errors import UserError
 from treated.guard.replacing import clear_abandoned, moved_aside, replacing
 from treated.hashing import file_digest, json_digest
 from treated.missing import needing
-from treated.models.classifier import EXPORTED
 
-FORMAT_VERSION = 3  # the newest that this release reads
-# A bundle gets the oldest format that holds it. A reader of format 1 would ignore `protect`.
-FIRST_FORMAT, PROTECT_FORMAT, EXPORTED_FORMAT = 1, 2, 3
+FORMAT_VERSION = 4  # 2 added `protect`, 3 exported models, and 4 the classifier's decision
 MANIFEST = "guard.json"
 _KIND = "treated-guard"
 _LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")  # what file browsers leave behind
@@ -53,9 +50,7 @@ def copy(source: Path, folder: Path) -> None:
 
 def _seal(draft: Path, settings: dict[str, Any]) -> None:
     files = {name: file_digest(draft / name) for name in _file_names(draft)}
-    manifest = {"kind": _KIND, "format": FIRST_FORMAT, **settings, "files": files}
-    if any(draft.rglob(f"{EXPORTED}*")):
-        manifest["format"] = EXPORTED_FORMAT
+    manifest = {"kind": _KIND, "format": FORMAT_VERSION, **settings, "files": files}
     manifest["checksum"] = json_digest(manifest)
     (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="ascii")
     for name in files:  # safetensors ignores the umask, and lets only the owner read

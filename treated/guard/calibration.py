@@ -1,22 +1,21 @@
-"""Split-conformal thresholds, and fitting a detector on texts that the threshold never sees."""
+"""Split-conformal thresholds."""
 
 import math
-import random
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 from numbers import Real
 
 import numpy as np
 
-from treated.detectors.base import Detector, FitData
+from treated.detectors.base import Detector
 from treated.errors import UserError
 from treated.guard.protection import flaggable
 from treated.models.classifier import Classifier, Floats
 from treated.progress import passing_bar
 
-_FEWEST_FITTING_TEXTS = 10
-_MOST_VALIDATION_TEXTS = 1000
+# Single precision moves a score by less than these shares of the scores' spread, and of its size.
+_OF_SPREAD, _OF_SIZE = 1e-4, 1e-6
+_LOW_SCORES = 0.05  # the quantile that the spread is measured from
 _TEXTS_A_STEP = 256
 
 
@@ -58,16 +57,31 @@ def conformal_threshold(scores: Floats, fpr: float) -> float:
     return float(np.sort(scores)[rank - 1])
 
 
-def calibrated_threshold(detector: Detector, clean_texts: Sequence[str], fpr: float) -> float:
+def threshold_above(scores: Floats, fpr: float) -> float:
+    """The conformal threshold, and a little more: a score's last digits depend on its batch.
+
+    Rounding alone would otherwise flag the text that set the threshold, and all its copies.
+    """
+    exact = conformal_threshold(scores, fpr)
+    spread = max(exact - float(np.quantile(scores, _LOW_SCORES)), 0)
+    return exact + _OF_SPREAD * spread + _OF_SIZE * abs(exact)
+
+
+def calibrated_threshold(
+    detector: Detector, clean_texts: Sequence[str], fpr: float, repeats: Sequence[str] = ()
+) -> float:
+    """It bounds the flagged share of texts like `clean_texts`, with `repeats` and without."""
     if detector.votes:
         return 0.0
     check_enough_texts(len(clean_texts), fpr)
-    scores = []
-    with passing_bar("Setting the threshold", len(clean_texts)) as bar:
-        for start in range(0, len(clean_texts), _TEXTS_A_STEP):
-            scores.append(checked_scores(detector, clean_texts[start : start + _TEXTS_A_STEP]))
-            bar.update(len(scores[-1]))
-    return conformal_threshold(np.concatenate(scores), fpr)
+    texts, scores = list(dict.fromkeys([*clean_texts, *repeats])), {}
+    with passing_bar("Setting the threshold", len(texts)) as bar:
+        for start in range(0, len(texts), _TEXTS_A_STEP):
+            part = texts[start : start + _TEXTS_A_STEP]
+            scores.update(zip(part, checked_scores(detector, part), strict=True))
+            bar.update(len(part))
+    samples = clean_texts, [*clean_texts, *repeats]
+    return max(threshold_above(np.array([scores[text] for text in own]), fpr) for own in samples)
 
 
 def checked_scores(detector: Detector, texts: Sequence[str]) -> Floats:
@@ -80,52 +94,6 @@ def checked(scores: Floats, detector: Detector, count: int) -> Floats:
     if scores.shape != (count,) or not np.isfinite(scores).all():
         raise UserError(f"{type(detector).__name__}.score must return one finite number a text.")
     return scores
-
-
-def divide_texts(
-    kind: type[Detector], clean_texts: Sequence[str], corpus: Sequence[str] | None, data: FitData
-) -> tuple[FitData, list[str]]:
-    """Give `data` the texts that the detector fits on; return the others, for the threshold."""
-    learnt = {text for pair in data.attacked for text in pair} if "attacks" in kind.needs else set()
-    held_out = [text for text in clean_texts if text not in learnt]
-    if "corpus" in kind.needs:
-        rng = random.Random(data.seed)
-        if corpus is None:
-            fitting = _fitting_share(held_out, data.fpr, rng)
-            learnt.update(fitting)
-            held_out = [text for text in held_out if text not in learnt]
-        else:
-            fitting = _shuffled_corpus(corpus, set(held_out), rng)
-        cut = min(len(fitting) // 5, _MOST_VALIDATION_TEXTS)
-        data = replace(data, validation=fitting[:cut], corpus=fitting[cut:])
-    if not kind.votes:
-        check_enough_texts(len(held_out), data.fpr)
-    return data, held_out
-
-
-def _shuffled_corpus(corpus: Sequence[str], held_out: set[str], rng: random.Random) -> list[str]:
-    texts = [text for text in dict.fromkeys(corpus) if text not in held_out]
-    if len(texts) < _FEWEST_FITTING_TEXTS:
-        raise UserError(
-            f"The corpus needs at least {_FEWEST_FITTING_TEXTS} different texts that are not "
-            f"among the calibration texts, but it has {len(texts)}."
-        )
-    return rng.sample(texts, len(texts))
-
-
-def _fitting_share(texts: Sequence[str], fpr: float, rng: random.Random) -> list[str]:
-    """Half of the texts, or as many as the threshold can spare. Copies count as one text."""
-    distinct = list(dict.fromkeys(texts))
-    needed = texts_needed(fpr)
-    if len(distinct) < needed + _FEWEST_FITTING_TEXTS:
-        raise UserError(
-            f"A false-positive rate of {fpr} needs at least {needed + _FEWEST_FITTING_TEXTS} "
-            f"different clean texts ({needed} for the threshold and {_FEWEST_FITTING_TEXTS} to fit "
-            f"the detector), but there are {len(distinct)}. Give more texts or a separate corpus, "
-            "or raise the rate."
-        )
-    share = max(len(distinct) // 2, _FEWEST_FITTING_TEXTS)
-    return rng.sample(distinct, min(share, len(distinct) - needed))
 
 
 def _exact(fpr: float) -> Fraction:

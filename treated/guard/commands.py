@@ -9,18 +9,19 @@ from pathlib import Path
 
 from treated.console import discard
 from treated.data.examples import Label
-from treated.data.files import read_rows
+from treated.data.files import Row, read_rows
 from treated.data.labels import listed
-from treated.detectors.base import FitData
 from treated.detectors.registry import check_needs, detector_class
 from treated.detectors.wdr import Wdr
 from treated.errors import UserError
 from treated.guard import bundle
-from treated.guard.calibration import divide_texts
+from treated.guard.calibration import check_enough_texts
 from treated.guard.guard import Guard
-from treated.guard.inputs import check_device
+from treated.guard.inputs import check_device, checked_classes
+from treated.guard.protection import by_true_label, protected_classes
 from treated.guard.streaming import answer_rows
 from treated.models.classifier import Storable, is_exported
+from treated.models.decision import decision_of, describe
 from treated.models.sources import is_hugging_face, open_classifier
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,10 @@ def calibrate(
     labels: Sequence[Label] | None = None,
     label: str | None = None,
     protect: Sequence[Label] | None = None,
+    label_column: str | None = None,
+    decision_threshold: float | None = None,
+    lexicons: Sequence[str] | None = None,
+    certify: Sequence[str] | None = None,
 ) -> Guard:
     """Save a guard for what `open_classifier` opens, calibrated on the clean texts in `file`."""
     bundle.check_replaceable(Path(out).expanduser())
@@ -89,14 +94,19 @@ def calibrate(
         )
     if max_length is not None and is_exported(Path(model).expanduser()):
         raise UserError("--max-length cannot change an exported model, whose length is fixed.")
-    clean_texts = read_texts(file, text_column, header)
-    corpus_texts = None if corpus is None else read_texts(corpus, text_column, header)
-    divide_texts(kind, clean_texts, corpus_texts, FitData(fpr=fpr))  # refuse too few texts early
+    rows = read_texts(file, text_column, header, label_column)
+    clean_texts, corpus_texts = [row.text for row in rows], None
+    if corpus is not None:
+        corpus_texts = [row.text for row in read_texts(corpus, text_column, header)]
+    if not kind.votes:  # before the model is loaded
+        check_enough_texts(len(rows), fpr)
 
     classifier = open_classifier(
         model, labels=labels, max_length=max_length, label=label, device=device
     )
     check_needs(kind, classifier, detector)
+    classes = protected_classes(protect, classifier.labels)
+    truths = labels_in(rows, classifier.labels, file, named=bool(label_column)) if classes else None
     log.info("Fitting and calibrating %s on %s.", detector, file)
     guard = Guard.calibrate(
         classifier,
@@ -104,21 +114,58 @@ def calibrate(
         fpr,
         corpus=corpus_texts,
         protect=protect,
+        true_labels=truths,
+        decision_threshold=decision_threshold,
         detector=detector,
+        lexicons=lexicons,
+        certify=certify,
         proofreader=proofreader,
     )
     guard.save(out)
     log.info("Saved %r, with the labels %s, to %s.", guard, listed(classifier.labels), out)
+    _say_what_it_does(guard, *by_true_label(clean_texts, truths, classifier.labels, classes))
     if not isinstance(classifier, Storable):
         log.info("Your model is not in it. Use: treated detect %s FILE --classifier %s", out, model)
     return guard
 
 
-def read_texts(file: str | Path, text_column: str | None, header: bool | None) -> list[str]:
-    rows = [
-        row.text for row in read_rows(file, text_column=text_column, header=header, labelled=False)
-    ]
-    texts = [text for text in rows if text.strip()]
-    if len(texts) < len(rows):  # they all score alike, and would drag the threshold
-        log.warning("%s: left out %d blank texts.", file, len(rows) - len(texts))
-    return texts
+def _say_what_it_does(guard: Guard, honest: Sequence[str], protected: Sequence[str]) -> None:
+    if (decision := decision_of(guard.classifier)).threshold is not None:
+        log.info("It gives %s.", describe(decision, guard.classifier.labels))
+    if protected and guard.fpr:
+        log.info(
+            "It flags at most %g%% of honest texts, like the %d in the file. The %d labelled %s "
+            "did not set its threshold.",
+            *(100 * guard.fpr, len(honest), len(protected), listed(guard.protect)),
+        )
+    if proof := guard.detector.proof():
+        log.info("Its proofs cover these changes: %s.", ", ".join(proof.changes))
+    else:
+        log.info("It has no proofs.")
+
+
+def read_texts(
+    file: str | Path, text_column: str | None, header: bool | None, label_column: str | None = None
+) -> list[Row]:
+    """With their labels, if the file has any."""
+    layout = {"text_column": text_column, "label_column": label_column}
+    rows = list(read_rows(file, **layout, header=header, labelled=None))
+    kept = [row for row in rows if row.text.strip()]
+    if len(kept) < len(rows):  # they all score alike, and would drag the threshold
+        log.warning("%s: left out %d blank texts.", file, len(rows) - len(kept))
+    return kept
+
+
+def labels_in(
+    rows: Sequence[Row], labels: Sequence[Label], file: str | Path, *, named: bool = False
+) -> list[Label | None] | None:
+    """The rows' true labels. A column that was not `named` may be about something else."""
+    truths = [row.label for row in rows]
+    try:
+        checked_classes(truths, labels, len(rows), str(file))
+    except UserError as error:
+        if named:
+            raise
+        log.warning("Warning: %s Until then, every text counts as honest.", error)
+        return None
+    return truths

@@ -15,11 +15,13 @@ from treated.detectors.base import Detector
 from treated.detectors.mlmd import UNMASKER_FOLDER
 from treated.errors import UserError
 from treated.guard import bundle, calibration
-from treated.guard.commands import read_texts
+from treated.guard.commands import labels_in, read_texts
 from treated.guard.comparison import check_same, judge, trial_texts
 from treated.guard.guard import Guard, Verdict
+from treated.guard.protection import by_true_label, protected_classes
 from treated.guard.stored_parts import stored_detector_class
 from treated.models.classifier import MANIFEST, Storable, is_exported
+from treated.models.decision import deciding, decision_of
 from treated.models.onnx_graph import FLOAT_FILE
 from treated.models.sources import Source, load_stored
 
@@ -55,7 +57,14 @@ def export(
             "Cannot export a guard with the detector mlmd: its masked language model runs only on "
             "PyTorch. Serve it with the full package, or calibrate a guard with another detector."
         )
-    own_texts = [] if texts is None else read_texts(texts, text_column, header)
+    own_texts: list[str] = []
+    if texts is not None:
+        rows, labels = read_texts(texts, text_column, header), manifest["labels"]
+        classes = protected_classes(manifest.get("protect"), labels)
+        own_texts = [row.text for row in rows]
+        if int8:  # they set its threshold
+            truths = labels_in(rows, labels, texts) if classes else None
+            own_texts = by_true_label(own_texts, truths, labels, classes)[0]
     if not (manifest["stores_classifier"] or classifier or int8 or _on_torch(guard_dir)):
         bundle.copy(guard_dir, out)
         log.info("Nothing in this guard needs PyTorch, so %s is an exact copy.", out)
@@ -93,9 +102,9 @@ def _on_torch(parts: Path) -> list[Path]:
 
 def _export_parts(guard: Guard, parts: Path) -> None:
     registry.save_detector(guard.detector, parts / "detector")
-    if isinstance(guard.classifier, Storable):
+    if isinstance(model := guard.classifier.raw, Storable):
         (parts / "classifier").mkdir()
-        guard.classifier.save(parts / "classifier")
+        model.save(parts / "classifier")
     for folder in _on_torch(parts):
         from treated.detectors.restoration.exporting import export_proofreader
         from treated.models.exporting import export_classifier
@@ -111,8 +120,8 @@ def _export_parts(guard: Guard, parts: Path) -> None:
 def _assemble(original: Guard, kind: type[Detector], parts: Path) -> Guard:
     """From the files, so that what is compared is what will be loaded."""
     model = original.classifier
-    if isinstance(model, Storable):
-        model = load_stored(parts / "classifier")
+    if isinstance(model.raw, Storable):
+        model = deciding(load_stored(parts / "classifier"), decision_of(model))
         model.probes = original.classifier.probes
     detector = registry.load_detector(kind, model, parts / "detector")
     return Guard(detector, original.threshold, original.fpr, protect=original.protect)
@@ -174,7 +183,7 @@ def _quantized(
     _warn_of_other_texts(original, before)
     # Only the scores of texts with a protected label are capped, and those cannot be flagged.
     scores = np.array([verdict.score for verdict in after if verdict.label not in guard.protect])
-    guard.threshold = calibration.conformal_threshold(scores, guard.fpr)
+    guard.threshold = calibration.threshold_above(scores, guard.fpr)
     log.info("Its threshold is %.4g, in place of %.4g.", guard.threshold, original.threshold)
     return guard
 

@@ -14,13 +14,21 @@ from treated.detectors.base import Detector, Explanation, FitData, Repair
 from treated.detectors.certified.changes import CHANGES
 from treated.errors import UserError, names_from
 from treated.guard import bundle, calibration, protection
+from treated.guard.dividing import divide_texts
 from treated.guard.fingerprint import Fingerprint
 from treated.guard.inputs import check_device, checked_lexicons, checked_texts
 from treated.guard.probes import probes_like
 from treated.guard.proofs import proved_scores, required_proof
-from treated.guard.stored_parts import given_classifier, stored_classifier, stored_detector_class
+from treated.guard.stored_parts import (
+    decision_record,
+    given_classifier,
+    stored_classifier,
+    stored_detector_class,
+    with_stored_decision,
+)
 from treated.host import undoing_imports
 from treated.models.classifier import Floats, Storable
+from treated.models.decision import deciding, own_decision, told_decision
 from treated.models.function import Model, as_classifier
 from treated.models.sources import Source
 
@@ -76,7 +84,8 @@ class Guard:
         probabilities, scores, explained = self.detector.judge(texts, self.threshold)
         scores = self._capped(probabilities, scores)
         explanations = map(explained.get, range(len(texts)))
-        return list(map(self._verdict, texts, probabilities, scores.tolist(), explanations))
+        raw = self.classifier.raw_probabilities(texts, probabilities)
+        return list(map(self._verdict, texts, probabilities, raw, scores.tolist(), explanations))
 
     def scores(self, texts: Iterable[str]) -> Floats:
         """The detector's scores alone, without the cost of labels and repairs."""
@@ -103,7 +112,12 @@ class Guard:
         return (proved > self.threshold).tolist()
 
     def _verdict(
-        self, text: str, probabilities: Floats, score: float, explanation: Explanation | None
+        self,
+        text: str,
+        probabilities: Floats,
+        raw: Floats,
+        score: float,
+        explanation: Explanation | None,
     ) -> Verdict:
         best, *others = (-probabilities).argsort(kind="stable").tolist()
         labels = self.classifier.labels
@@ -115,7 +129,7 @@ class Guard:
             runner_up = next((each for each in others if each in self._protected), others[0])
             repair = repair or Repair(labels[runner_up], text, ())
         truncated = self.classifier.truncates(text)
-        confidence = float(probabilities[best])
+        confidence = float(raw[best])
         return Verdict(labels[best], confidence, score, flagged, truncated, repair, reasons)
 
     @classmethod
@@ -128,6 +142,8 @@ class Guard:
         corpus: Iterable[str] | None = None,
         labels: Iterable[Label] | None = None,
         protect: Iterable[Label] | None = None,
+        true_labels: Iterable[Label | None] | None = None,
+        decision_threshold: float | None = None,
         detector: str | type[Detector] = "combined",
         lexicons: Sequence[str] | None = None,
         proofreader: str | None = None,
@@ -139,12 +155,16 @@ class Guard:
         """Build a guard that flags at most a share `fpr` of texts like `clean_texts`, on average.
 
         The detector learns from `corpus`, else from a part of `clean_texts` that the threshold does
-        not see. `labels` names the classifier's columns. `lexicons` defaults to those that need no
-        download. `proofreader` names a masked language model for `combined` or `mlmd`. `attacked`
-        holds (original, adversarial) pairs to tune the rivals. `protect` names the labels that
-        attackers try to escape: only texts given another label can then be flagged, and `fpr`
-        bounds the flagged share of those. `certify` names the changes that proofs cover, and
-        `shares` divides the false alarms between the checks of `combined`.
+        not see. `labels` names the classifier's columns. `lexicons` defaults to WordNet.
+        `proofreader` names a masked language model for `combined` or `mlmd`. `attacked` holds
+        (original, adversarial) pairs to tune the rivals. `certify` names the changes that proofs
+        cover, and `shares` divides the false alarms between the checks of `combined`.
+
+        `protect` names the labels that attackers try to escape: only texts given another label can
+        then be flagged, and `fpr` bounds the flagged share of those. With the `true_labels` of
+        `clean_texts`, it bounds that of the honest ones. From a probability of
+        `decision_threshold`, a text gets the protected label, or without one, the second of two.
+        An estimator's own `predict` is followed without it.
         """
         kind = registry.detector_class(detector)
         options = {"proofreader": proofreader, "certify": certify, "shares": shares}
@@ -165,10 +185,15 @@ class Guard:
             shares=shares,
         )
         corpus = None if corpus is None else checked_texts(corpus, "corpus")
-        data, texts = calibration.divide_texts(kind, clean_texts, corpus, data)
         model = as_classifier(classifier, labels)
         registry.check_needs(kind, model, registry.detector_name(kind))
         classes = protection.protected_classes(protect, model.labels)
+        if decision_threshold is None:
+            model = deciding(model, own_decision(model))
+        else:
+            model = deciding(model, told_decision(decision_threshold, model.labels, classes))
+        honest, others = protection.by_true_label(clean_texts, true_labels, model.labels, classes)
+        data, texts = divide_texts(kind, honest, others, corpus, data)
         if not kind.votes:
             texts = calibration.threshold_texts(model, texts, fpr, classes)
         with undoing_imports():
@@ -177,28 +202,29 @@ class Guard:
         protect = [model.labels[place] for place in classes]
         rate = None if kind.votes else fpr
         guard = cls(fitted, threshold, rate, protect=protect, probe_texts=clean_texts)
-        if not isinstance(model, Storable):  # it could be trained again before the guard is saved
-            guard._fingerprint = Fingerprint.take(model, guard._probes)
+        if not isinstance(model.raw, Storable):  # it could be trained again before it is saved
+            guard._fingerprint = Fingerprint.take(model.raw, guard._probes)
         return guard
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a self-contained bundle. A plain function is never stored."""
-        fingerprint = self._fingerprint or Fingerprint.take(self.classifier, self._probes)
+        model = self.classifier.raw
+        fingerprint = self._fingerprint or Fingerprint.take(model, self._probes)
         settings = {
             "detector": registry.detector_name(self.detector),
             "threshold": self.threshold,
             "fpr": self.fpr,
             "labels": list(self.classifier.labels),
-            "stores_classifier": isinstance(self.classifier, Storable),
+            "protect": list(self.protect),
+            "decision": decision_record(self.classifier),
+            "stores_classifier": isinstance(model, Storable),
             "fingerprint": fingerprint and fingerprint._asdict(),
         }
-        if self.protect:
-            settings |= {"format": bundle.PROTECT_FORMAT, "protect": list(self.protect)}
         with bundle.writing(Path(folder).expanduser(), settings) as draft:
             registry.save_detector(self.detector, draft / "detector")
-            if isinstance(self.classifier, Storable):
+            if isinstance(model, Storable):
                 (draft / "classifier").mkdir()
-                self.classifier.save(draft / "classifier")
+                model.save(draft / "classifier")
 
     @classmethod
     def load(
@@ -229,6 +255,7 @@ class Guard:
             model = given_classifier(classifier, manifest, device)
             if fingerprint and not allow_other_classifier:
                 fingerprint.check(model, folder)
+        model = with_stored_decision(model, manifest, folder, allow_other_classifier)
         if fingerprint:
             model.probes = tuple(fingerprint.probes)
         with bundle.reading(folder), undoing_imports():

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from treated.data.catalogue import LEXICONS
+import numpy as np
+
+from treated.data.catalogue import DEFAULT_LEXICONS, LEXICONS
+from treated.data.examples import Label
 from treated.data.files import MAX_TEXT_CHARACTERS
+from treated.data.labels import match_labels
 from treated.errors import UserError, names_from
 from treated.missing import needing
 
@@ -27,12 +31,19 @@ def checked_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
 
 
 def checked_lexicons(names: Sequence[str] | None) -> tuple[str, ...]:
-    """None means every lexicon that is at hand without a download."""
-    if names is None:
-        from treated.data.resources import available
+    return DEFAULT_LEXICONS if names is None else names_from(LEXICONS, names, "lexicons")
 
-        return tuple(filter(available, LEXICONS))
-    return names_from(LEXICONS, names, "lexicons")
+
+def checked_classes(
+    given: Iterable[Label | None], labels: Sequence[Label], count: int, source: str
+) -> list[int | None]:
+    """The place in `labels` of each text's true label, where that is known."""
+    truths = [label.item() if isinstance(label, np.generic) else label for label in given]
+    if isinstance(given, str) or len(truths) != count:
+        raise UserError(f"{source} must have one label for each of the {count:,} texts.")
+    found = [label for label in dict.fromkeys(truths) if label is not None]
+    places = dict(zip(found, match_labels(found, labels, source=source), strict=True))
+    return [None if label is None else places[label] for label in truths]
 
 
 def check_device(device: str) -> None:

@@ -10,7 +10,7 @@ import string
 from collections import Counter
 from collections.abc import Iterable
 
-FEWEST_TEXTS_A_WORD = 3
+from treated.privacy import FEWEST_TEXTS
 
 _MOST_WORDS, _FEWEST_WORDS, _LONGEST_WORD = 300, 50, 20
 _MOST_TEXTS, _MOST_CHARACTERS = 5000, 2000  # bounds on the work
@@ -72,4 +72,4 @@ def _letter_pairs(words: list[str]) -> list[str]:
 
 def _common(rows: Iterable[list[str]]) -> list[str]:
     counts = Counter(word for row in rows for word in sorted(set(row)))
-    return [word for word, count in counts.most_common(_MOST_WORDS) if count >= FEWEST_TEXTS_A_WORD]
+    return [word for word, count in counts.most_common(_MOST_WORDS) if count >= FEWEST_TEXTS]

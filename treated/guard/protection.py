@@ -7,6 +7,7 @@ import numpy as np
 from treated.data.examples import Label
 from treated.data.labels import listed, parse_label
 from treated.errors import UserError
+from treated.guard.inputs import checked_classes
 from treated.models.classifier import Classifier, Floats
 
 
@@ -34,6 +35,23 @@ def protected_classes(
             "attackers try to escape, or none to guard them all."
         )
     return sorted(classes)
+
+
+def by_true_label(
+    texts: Sequence[str],
+    true_labels: Iterable[Label | None] | None,
+    labels: Sequence[Label],
+    classes: Sequence[int],
+) -> tuple[list[str], list[str]]:
+    """The honest texts, and those whose true label is protected: to flag one is no false alarm."""
+    if true_labels is None:
+        return list(texts), []
+    truths = checked_classes(true_labels, labels, len(texts), "true_labels")
+    pairs = list(zip(texts, truths, strict=True))
+    return (
+        [text for text, truth in pairs if truth not in classes],
+        [text for text, truth in pairs if truth in classes],
+    )
 
 
 def flaggable(classifier: Classifier, texts: Sequence[str], classes: Sequence[int]) -> list[str]:

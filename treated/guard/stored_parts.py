@@ -1,5 +1,6 @@
 """The detector class and the classifier for a bundle: its own, or the caller's."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,11 @@ from treated.detectors import registry
 from treated.detectors.base import Detector
 from treated.errors import UserError
 from treated.models.classifier import Classifier
+from treated.models.decision import Decision, deciding, decision_of, describe, own_decision
 from treated.models.function import FunctionClassifier
 from treated.models.sources import Source, load_stored, open_classifier
+
+log = logging.getLogger(__name__)
 
 
 def stored_detector_class(
@@ -41,12 +45,44 @@ def stored_classifier(folder: Path, manifest: dict[str, Any], device: str) -> Cl
 
 
 def given_classifier(source: Source, manifest: dict[str, Any], device: str) -> Classifier:
-    model = open_classifier(source, labels=manifest["labels"], device=device)
+    model = open_classifier(source, labels=manifest["labels"], device=device).raw
     if "fingerprint" not in manifest and isinstance(model, FunctionClassifier):
         model = _in_own_order(model)
     if device != "cpu":
         model.spare_device = device
     return model
+
+
+def decision_record(classifier: Classifier) -> dict[str, Any]:
+    decision = decision_of(classifier)
+    return {**decision._asdict(), "own": decision == own_decision(classifier.raw)}
+
+
+def with_stored_decision(
+    model: Classifier, manifest: dict[str, Any], folder: Path, allow_other: bool
+) -> Classifier:
+    """An estimator's threshold changes no probability, so the fingerprint does not show it."""
+    own = own_decision(model)
+    if "decision" not in manifest:  # before format 4, every guard took the likeliest label
+        if own.threshold is not None:
+            log.warning(
+                "The guard in %s takes the likeliest label, as it did when it was saved, but its "
+                "classifier gives %s. Calibrate a new guard, which follows the classifier.",
+                folder,
+                describe(own, model.labels),
+            )
+        return model
+    record = dict(manifest["decision"])
+    follows, stored = record.pop("own"), Decision(**record)
+    if not follows:
+        return deciding(model, stored)
+    if (own.threshold, own.positive) != (stored.threshold, stored.positive) and not allow_other:
+        raise UserError(
+            f"The guard in {folder} was calibrated on a classifier that gives "
+            f"{describe(stored, model.labels)}, but this one gives {describe(own, model.labels)}. "
+            "Give the original, or calibrate a new guard."
+        )
+    return deciding(model, own)
 
 
 def _in_own_order(model: FunctionClassifier) -> FunctionClassifier:

@@ -42,6 +42,15 @@ class Classifier(ABC):
     def __call__(self, texts: Sequence[str]) -> Floats:
         return self.without_references().predict(texts).probabilities
 
+    @property
+    def raw(self) -> "Classifier":
+        """The model itself, where this one applies a `decision` to its probabilities."""
+        return self
+
+    def raw_probabilities(self, texts: Sequence[str], probabilities: Floats) -> Floats:
+        """What `raw` answers, given this classifier's answers."""
+        return probabilities
+
     def without_references(self) -> "Classifier":
         """For a caller that needs only the probabilities, which may then cost less."""
         return self

@@ -61,6 +61,36 @@ class FunctionClassifier(Classifier):
             probabilities[part] = rows[:, self.columns]
         return Prediction(probabilities)
 
+    @property
+    def estimator(self) -> Any:
+        """The object whose `predict_proba` the function is, if any."""
+        return _estimator_of(self.function)
+
+    def predicts_labels(self) -> bool:
+        try:
+            self.predicted(["A text."])
+        except Exception:  # only in scikit-learn's convention does `predict` give labels
+            return False
+        return True
+
+    def predicted(self, texts: Sequence[str]) -> list[int]:
+        """The place in `labels` of what the estimator's `predict` gives for each text."""
+        own = own_labels(self.function)
+        places = {own[column] if own else column: at for at, column in enumerate(self.columns)}
+        places = {label: at for at, label in enumerate(self.labels)} | places
+        given: list[Any] = []
+        for start in range(0, len(texts), _BATCH_SIZE):
+            with self._lock:
+                part = list(texts[start : start + _BATCH_SIZE])
+                given += list(_asked(self.estimator.predict, part, self.name))
+        labels = list(map(_as_label, given))
+        if len(labels) != len(texts) or not places.keys() >= set(labels):
+            raise UserError(
+                f"The classifier's predict method must give one of {list(self.labels)} for each "
+                f"text, but it returned {given!r:.80}."
+            )
+        return [places[label] for label in labels]
+
 
 def as_classifier(
     model: Model, labels: Iterable[Label] | None = None, *, name: str | None = None
@@ -86,10 +116,8 @@ def own_labels(model: Model, label: str | None = None) -> tuple[Label, ...] | No
         return tuple(model.labels)
     if is_pipeline(model):
         return head_of(pipeline_config(model), label).labels
-    owner = model
-    if getattr(model, "__name__", None) == "predict_proba":
-        owner = getattr(model, "__self__", model)
-    classes = list(getattr(owner, "classes_", ()))
+    estimator = _estimator_of(model)
+    classes = list(getattr(model if estimator is None else estimator, "classes_", ()))
     if not classes or any(map(np.ndim, classes)):  # a multi-output estimator has several lists
         return None
     return tuple(map(_as_label, classes))
@@ -104,6 +132,11 @@ def is_pipeline(model: object) -> bool:
 
 def is_scikit_learn(classifier: Classifier) -> bool:
     return _scikit_learn_model(getattr(classifier, "function", None)) is not None
+
+
+def _estimator_of(function: object) -> Any:
+    is_method = getattr(function, "__name__", None) == "predict_proba"
+    return getattr(function, "__self__", None) if is_method else None
 
 
 def _scikit_learn_model(method: object) -> Any:
@@ -135,11 +168,9 @@ def _function_of(model: Any) -> Function:
     return function
 
 
-def _probabilities(
-    function: Function, texts: Sequence[str], name: str | None, labels: Sequence[Label] = ()
-) -> Floats:
+def _asked(function: Function, texts: Sequence[str], name: str | None) -> Any:
     try:
-        output = _call(function, list(texts))
+        return _call(function, list(texts))
     except Exception as error:
         if name is None:  # a Python caller catches its own exceptions, and wants the traceback
             raise
@@ -148,6 +179,12 @@ def _probabilities(
             f"The classifier {name} failed on a list of {len(texts)} text(s): "
             f"{type(error).__name__}: {cause:.300}"
         ) from error
+
+
+def _probabilities(
+    function: Function, texts: Sequence[str], name: str | None, labels: Sequence[Label] = ()
+) -> Floats:
+    output = _asked(function, texts, name)
     try:
         rows = np.array(_without_tensors(output), dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -1,44 +1,39 @@
-"""Whether a victim that an earlier run trained has seen this run's held-out texts."""
+"""A victim that an earlier run trained is not measured or calibrated on its training texts."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from treated.data.datasets import load_splits
-from treated.data.examples import Example
+from treated.data.examples import Example, Splits
 from treated.data.splits import without_texts_of
 from treated.errors import UserError
 from treated.pipeline.out_folder import GUARD
-from treated.pipeline.plan import Plan
+from treated.pipeline.schema import Config
 from treated.report.run_folder import read_run
 
 _SOURCES = ("name", "train", "test")  # the keys of `data` that say which texts are split
+_ADVICE = "The seed and the data sizes of the run that trained it keep them all."
 
 
-def leakage_warnings(plan: Plan) -> list[str]:
+def without_training_texts(splits: Splits, config: Config) -> Splits:
     """Another seed, or other sizes, split the same data differently."""
-    if not (training := _training_texts(plan)):
-        return []
-    parts = {
-        "evaluated": plan.evaluated,
-        "calibration": plan.splits.calibration,
-        "validation": plan.held_out,
-    }
-    seen = [
-        f"{count:,} of {len(texts):,} {name} texts"
-        for name, texts in parts.items()
-        if (count := len(texts) - len(without_texts_of(texts, training)))
-    ]
+    training, seen = _training_texts(config), []
+    for part in ("test", "calibration", "validation") if training else ():
+        held_out = getattr(splits, part)
+        if not (new := without_texts_of(held_out, training)):
+            raise UserError(f"The victim was trained on all the {part} texts. {_ADVICE}")
+        if len(new) < len(held_out):
+            seen.append(f"{len(held_out) - len(new):,} of {len(held_out):,} {part} texts")
+            splits = replace(splits, **{part: new})  # type: ignore[arg-type]
     if not seen:
-        return []
-    return [
-        "The victim was trained on texts that this run holds out, so give it the seed and the "
-        f"data sizes of the run that trained it: {'; '.join(seen)}."
-    ]
+        return splits
+    note = f"Left out, since the victim was trained on them: {'; '.join(seen)}. {_ADVICE}"
+    return replace(splits, notes=(*splits.notes, note))
 
 
-def _training_texts(plan: Plan) -> list[Example]:
+def _training_texts(config: Config) -> list[Example]:
     """Empty unless the victim lies in the folder of a run that trained it on the same data."""
-    guard = Path(plan.config.model.victim or "").expanduser().parent
+    guard = Path(config.model.victim or "").expanduser().parent
     if guard.name != GUARD:
         return []
     try:
@@ -47,7 +42,7 @@ def _training_texts(plan: Plan) -> list[Example]:
         return []
     if not earlier or earlier["model"]["victim"]:
         return []
-    data, own = earlier["data"], asdict(plan.config.data)
+    data, own = earlier["data"], asdict(config.data)
     if any(data[key] != own[key] for key in _SOURCES):
         return []
     return load_splits(**data, seed=earlier["seed"], quiet=True).train

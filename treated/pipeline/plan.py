@@ -8,12 +8,14 @@ from typing import Any
 from treated.attacks.recipe_parts import settle_neighbours
 from treated.attacks.spec import AttackSpec, check_recipe, describe
 from treated.data import resources
-from treated.data.catalogue import LEXICONS
+from treated.data.catalogue import DEFAULT_LEXICONS
 from treated.data.datasets import load_splits
 from treated.data.examples import Example, Splits
 from treated.detectors.registry import detector_class, unmet_need
 from treated.errors import UserError
 from treated.guard.protection import protected_classes
+from treated.models.decision import Decision, own_decision, told_decision
+from treated.pipeline.leakage import without_training_texts
 from treated.pipeline.plugins import Plugin, as_plugins, check_not_placeholder, config_value
 from treated.pipeline.ready_made import ReadyMade, open_with_data
 from treated.pipeline.schema import Config
@@ -38,6 +40,7 @@ class Plan:
     evaluated: list[Example]  # the texts that are attacked and scored
     held_out: list[Example]  # the validation texts that detectors may learn from
     protected: list[int]  # the classes that `protect` names
+    decision: Decision  # how the victim's probabilities give its label
     ready_made: ReadyMade | None  # None: the run trains its victim
     attacks: list[Plugin]
     tuning_attack: Plugin
@@ -46,6 +49,10 @@ class Plan:
     unavailable: dict[str, str]  # why each of the others cannot
     needs: frozenset[str]  # all that the detectors and the guard learn from
     notes: list[str]
+
+    def honest(self, examples: Sequence[Example]) -> list[Example]:
+        """A protected text that the victim misses and the guard flags is no false alarm."""
+        return [example for example in examples if example.label not in self.protected]
 
 
 def make_plan(config: Config, given: Given | None = None) -> Plan:
@@ -68,6 +75,7 @@ def make_plan(config: Config, given: Given | None = None) -> Plan:
         ready_made, splits = None, load_splits(**vars(config.data), seed=config.seed, quiet=True)
     else:
         ready_made, splits = open_with_data(victim, config.model, config.data, config.seed)
+        splits = without_training_texts(splits, config)
     unavailable = _unavailable([*listed, guard], ready_made)
     detectors = [detector for detector in listed if detector.name not in unavailable]
     if guard.name in unavailable:
@@ -84,6 +92,10 @@ def make_plan(config: Config, given: Given | None = None) -> Plan:
         needs -= {"attacks"}
     evaluated, held_out, notes = _evaluated_and_held_out(splits, config.eval.split, needs)
     protected = protected_classes(config.protect, splits.labels)
+    if config.model.decision_threshold is not None:
+        decision = told_decision(config.model.decision_threshold, splits.labels, protected)
+    else:
+        decision = own_decision(ready_made.classifier) if ready_made else Decision()
     if protected and not any(example.label in protected for example in evaluated):
         raise UserError(
             f"No {config.eval.split} text has a label in protect, so none can be attacked."
@@ -94,6 +106,7 @@ def make_plan(config: Config, given: Given | None = None) -> Plan:
         evaluated=evaluated,
         held_out=held_out,
         protected=protected,
+        decision=decision,
         ready_made=ready_made,
         attacks=attacks,
         tuning_attack=tuning_attack,
@@ -114,7 +127,7 @@ def settled(config: Config) -> Config:
         attack.stop_words = "nltk" if resources.available("stopwords") else "sklearn"
     attack.neighbours = settle_neighbours(attack.neighbours)
     if detect.lexicons is None:
-        detect.lexicons = [name for name in LEXICONS if resources.available(name)]
+        detect.lexicons = list(DEFAULT_LEXICONS)
     attack.goals = list(dict.fromkeys(attack.goals))
     return config
 

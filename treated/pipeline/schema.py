@@ -32,7 +32,7 @@ class ModelConfig:
     label: str | None = None
     decision_threshold: float | None = None
     pretrained: str = "FacebookAI/roberta-base"
-    vectors: str = "auto"
+    vectors: str = "random"
     vocabulary_size: int = 40_000
     min_count: int = 1
     embedding_dim: int = 300

@@ -18,7 +18,6 @@ from treated.evaluation.run import Run
 from treated.evaluation.scoring import attack_texts
 from treated.guard.proofs import required_proof
 from treated.pipeline.devices import keeps_victim_on_cpu, usable_devices
-from treated.pipeline.leakage import leakage_warnings
 from treated.pipeline.plan import Plan, attack_spec
 from treated.pipeline.plugins import Plugin
 from treated.pipeline.provenance import provenance
@@ -47,7 +46,7 @@ def train(
 ) -> Models:
     config, devices = plan.config, usable_devices(plan.config.device)
     if plan.ready_made:
-        return Models(ready_made_victim(cache, plan.ready_made, devices), None)
+        return Models(_deciding(ready_made_victim(cache, plan.ready_made, devices), plan), None)
 
     def trained(name: str) -> Model:
         stm = name == "stm"
@@ -63,7 +62,12 @@ def train(
         )
         return stored_model(stage, devices, keeps_victim_on_cpu(config))
 
-    return Models(trained("victim"), trained("stm") if "ensemble" in plan.needs else None)
+    victim = _deciding(trained("victim"), plan)
+    return Models(victim, trained("stm") if "ensemble" in plan.needs else None)
+
+
+def _deciding(victim: Model, plan: Plan) -> Model:
+    return victim.deciding(plan.decision, _texts(plan.splits.validation))
 
 
 def build_guard(cache: StageCache, plan: Plan, models: Models, detector: Plugin) -> CachedGuard:
@@ -77,6 +81,7 @@ def build_guard(cache: StageCache, plan: Plan, models: Models, detector: Plugin)
             corpus_labels=[example.label for example in plan.splits.train],
             validation=_texts(plan.held_out),
             protect=plan.protected,
+            public=plan.splits.public,
         )
     if "lexicons" in needs:
         data = replace(data, lexicons=sorted(set(config.detect.lexicons or ())))
@@ -91,9 +96,12 @@ def build_guard(cache: StageCache, plan: Plan, models: Models, detector: Plugin)
         data = replace(data, attacked=pairs, fpr=config.detect.fpr)
     ensemble = models.ensemble if "ensemble" in needs else None
     fitted = detector_stage(cache, detector, models.victim, data, ensemble)
-    calibration = _texts(plan.splits.calibration)
+    honest, repeats = (
+        _texts(plan.honest(plan.splits.calibration)),
+        _texts(plan.honest(plan.splits.repeats)),
+    )
     return threshold_stage(
-        cache, fitted, models.victim, calibration, config.detect.fpr, plan.protected
+        cache, fitted, models.victim, honest, repeats, config.detect.fpr, plan.protected
     )
 
 
@@ -160,10 +168,9 @@ def evaluate(
             *plan.notes,
             *(note for made in attacks for note in made.description.get("notes", ())),
         ],
-        warnings=leakage_warnings(plan),
         provenance=provenance(plan, victim.digest, descriptions),
         seed=plan.config.seed,
-        calibration_texts=len(plan.splits.calibration),
+        calibration_texts=len(plan.honest(plan.splits.calibration)),
     )
 
 

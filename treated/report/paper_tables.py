@@ -34,7 +34,7 @@ _MEANINGS = {
 }
 _PROTECTED = (
     "Only texts with a protected label are attacked. No original can then be flagged, so false "
-    "alarms are a share of the clean texts that get another label."
+    "alarms are a share of the honest texts that get another label."
 )
 
 

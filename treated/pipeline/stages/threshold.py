@@ -9,6 +9,7 @@ from pathlib import Path
 from treated.detectors.registry import load_detector
 from treated.guard import Guard
 from treated.guard.calibration import calibrated_threshold, threshold_texts
+from treated.guard.protection import flaggable
 from treated.hashing import json_digest
 from treated.models.classifier import Classifier
 from treated.pipeline.stages.cache import StageCache
@@ -29,23 +30,26 @@ def threshold_stage(
     detector: FittedDetector,
     victim: Model,
     texts: Sequence[str],
+    repeats: Sequence[str],
     fpr: float,
     protected: Sequence[int],
 ) -> CachedGuard:
-    """`texts` are clean, and nothing was fitted on them."""
+    """`texts` are honest, and nothing was fitted on them. `repeats` are as in `Splits`."""
     if detector.kind.votes:
         return _cached_guard(detector, 0.0, None, protected)
 
     def build(folder: Path) -> None:
         loaded = load_detector(detector.kind, victim.classifier, detector.folder)
         counted = threshold_texts(victim.classifier, texts, fpr, protected)
-        threshold = calibrated_threshold(loaded, counted, fpr)
+        threshold = calibrated_threshold(
+            loaded, counted, fpr, flaggable(victim.classifier, repeats, protected)
+        )
         write_atomically(folder / "threshold.json", json.dumps(threshold))
 
     key = {
         "detector": detector.digest,
         "fpr": fpr,
-        "texts": json_digest(list(texts)),
+        "texts": json_digest([list(texts), list(repeats)]),
         "protect": protected,
     }
     stage = cache.stage("threshold", f"Calibrating {detector.name}", key, build)

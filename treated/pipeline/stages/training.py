@@ -69,6 +69,7 @@ def training_stage(
         "trainer": {k: v for k, v in trainer_options.items() if k not in _DISPLAY_OPTIONS},
         "start": _start_fingerprint(recipe),
         "labels": splits.labels,
+        "public": splits.public,
         "texts": [examples_digest(splits.train), examples_digest(splits.validation)],
     }
     # Otherwise the weights are the same either way, and the same as before this setting existed.

@@ -10,6 +10,7 @@ from treated.data.examples import Example
 from treated.hashing import json_digest
 from treated.lazy import cached_property
 from treated.models.classifier import Classifier, Storable
+from treated.models.decision import Decision, deciding
 from treated.pipeline.ready_made import ReadyMade
 from treated.pipeline.stages.cache import StageCache, examples_digest
 from treated.store import Stage, write_atomically
@@ -26,6 +27,14 @@ class Model:
     @cached_property
     def classifier(self) -> Classifier:
         return self.load(self.devices[0])
+
+    def deciding(self, decision: Decision, texts: Sequence[str]) -> "Model":
+        """An estimator's `predict` is known only by what it says of `texts`."""
+        if decision == Decision():
+            return self
+        load = partial(_load_deciding, self.load, decision)
+        labels = load(self.devices[0])(texts).argmax(1).tolist() if decision.asks else None
+        return Model(json_digest([self.digest, decision, labels]), load, self.devices)
 
 
 def stored_model(stage: Stage, devices: Sequence[str], on_cpu: bool) -> Model:
@@ -49,6 +58,12 @@ def predicted_labels(cache: StageCache, victim: Model, examples: Sequence[Exampl
     key = {"victim": victim.digest, "texts": examples_digest(examples)}
     stage = cache.stage("predictions", f"Classifying {len(examples):,} texts", key, build)
     return json.loads((stage.path / "labels.json").read_text())
+
+
+def _load_deciding(
+    load: Callable[[str], Classifier], decision: Decision, device: str
+) -> Classifier:
+    return deciding(load(device), decision)
 
 
 def _load_stored(folder: Path, on_cpu: bool, device: str) -> Classifier:
