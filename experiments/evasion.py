@@ -42,7 +42,6 @@ def outcomes(cell: Cell, texts: Sequence[str]) -> Part:
         "texts": len(texts),
         "evaded": len(evaded),
         "through": int((scores <= cell.guard.threshold).sum()),
-        "through_filtered": int((scores <= cell.filtered.threshold).sum()),
     }
 
 
@@ -64,11 +63,7 @@ def searched(cell: Cell, recipe: str, count: int | None) -> Part:
 
 def false_alarms(cell: Cell, texts: Sequence[str]) -> Part:
     counted = outcomes(cell, texts)
-    return {
-        "texts": counted["evaded"],
-        "flagged": counted["evaded"] - counted["through"],
-        "flagged_filtered": counted["evaded"] - counted["through_filtered"],
-    }
+    return {"texts": counted["evaded"], "flagged": counted["evaded"] - counted["through"]}
 
 
 def honest(cell: Cell, kinds: bool) -> Part:
@@ -100,7 +95,6 @@ def families(config: str, victim: str, seed: int) -> Part:
         attacks["noisyhate"] = noisy
     caught = [each.text for each in cell.caught]
     proofs = {"texts": len(caught), "proved": sum(cell.guard.certify(caught))}
-    proofs["proved_filtered"] = sum(cell.filtered.certify(caught))
     return {"attacks": attacks, "honest": honest(cell, config == "sms-spam"), "proofs": proofs}
 
 

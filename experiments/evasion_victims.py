@@ -13,7 +13,6 @@ from treated import Guard
 from treated.data.datasets import load_splits
 from treated.data.examples import Example, Splits
 from treated.data.splits import sample
-from treated.guard.calibration import calibrated_threshold
 from treated.guard.protection import flaggable
 from treated.models.classifier import Classifier
 from treated.pipeline import steps
@@ -32,7 +31,6 @@ class Cell:
     victim: Classifier
     protected: int
     guard: Guard
-    filtered: Guard  # the same, but calibrated without the texts whose true label is protected
     test: list[Example]
     caught: list[Example]  # test texts of the protected class, that the victim gets right
     background: list[Example]
@@ -47,24 +45,19 @@ def open_cell(name: str, victim: str, seed: int) -> Cell:
         overrides += [*_SMALL, "data.test_size=300"]
     config = load_config(name, overrides)
     splits = load_splits(**vars(config.data), seed=seed, quiet=True)
-    model = {"cnn": lambda _: None, "tfidf": _tfidf, "distilbert": _fine_tuned}[victim](splits)
+    model = {"cnn": lambda _: None, "tfidf": tfidf, "distilbert": _fine_tuned}[victim](splits)
     cache, plan = StageCache(), make_plan(config, Given(victim=model))
     models = steps.train(cache, plan)
     classifier, (protected,) = models.victim.classifier, plan.protected
     guard = steps.build_guard(cache, plan, models, plan.guard).load(classifier)
-
-    honest = [each.text for each in plan.splits.calibration if each.label != protected]
-    honest = flaggable(classifier, honest, [protected])
-    threshold = calibrated_threshold(guard.detector, honest, config.detect.fpr)
-    filtered = Guard(guard.detector, threshold, guard.fpr, protect=guard.protect)
     own = [each for each in plan.splits.test if each.label == protected]
     missed = set(flaggable(classifier, [each.text for each in own], [protected]))
     caught = sample([each for each in own if each.text not in missed], None, seed)
     background = sample(plan.splits.train, _BACKGROUND, seed)
-    return Cell(seed, classifier, protected, guard, filtered, plan.splits.test, caught, background)
+    return Cell(seed, classifier, protected, guard, plan.splits.test, caught, background)
 
 
-def _tfidf(splits: Splits) -> Pipeline:
+def tfidf(splits: Splits) -> Pipeline:
     pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10, max_iter=1000))
     labels = [splits.labels[each.label] for each in splits.train]
     return pipeline.fit([each.text for each in splits.train], labels)

@@ -69,8 +69,6 @@ def attacks(config: str) -> str:
     if config == "offensive":
         rows.insert(0, ("People's misspellings (NoisyHate)", ["noisyhate"], []))
     shown = {"no guard": ("evaded", None), "guard": ("through", max)}
-    if config == "sms-spam":
-        shown["calibrated on ham"] = ("through_filtered", max)
     header = [f"{victim}: {name}" for victim in VICTIMS.values() for name in shown]
     return table(
         ["Attack", *header],
@@ -110,9 +108,8 @@ def false_alarms() -> str:
         for own in parts.values():
             seeds = [Counter(part["honest"][kind]) for part in own]
             row += [f"{_total(seeds)['texts']:,}", _share(seeds, "flagged", max)]
-            row.append(_share(seeds, "flagged_filtered", max))
         rows.append(row)
-    names = ("texts", "guard", "calibrated on ham")
+    names = ("texts", "guard")
     return table(["Honest text", *(f"{v}: {n}" for v in VICTIMS.values() for n in names)], rows)
 
 
@@ -125,15 +122,13 @@ def guards() -> str:
             proofs = [Counter(part["proofs"]) for part in parts]
             caught = ", ".join(str(each["texts"]) for each in proofs)
             figures = _share(honest, "flagged", max), _share(proofs, "proved", min)
-            filtered = _share(proofs, "proved_filtered", min)
-            rows.append([f"`{config}`", title, caught, *figures, filtered])
+            rows.append([f"`{config}`", title, caught, *figures])
     header = [
         "Config",
         "Victim",
         "Texts caught, by seed",
         "False alarms",
         "Proved against insertion",
-        "Proved, if calibrated on harmless texts",
     ]
     return table(header, rows)
 
