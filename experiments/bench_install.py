@@ -2,7 +2,8 @@
 
 python -m experiments.bench_install SMSSpamCollection
 
-It installs from a wheel of the working tree, and from the git URL of the last commit.
+It installs from a wheel of the working tree, and from the git URL of the last commit. Without the
+file, it measures only the sizes, and keeps the verdicts that were measured before.
 """
 
 import argparse
@@ -75,6 +76,23 @@ def served(name: str, guard: str, flags: list[str], texts: list[str]) -> list[di
     return [verdict for answer in answers for verdict in answer.json()["verdicts"]]
 
 
+def measure_sizes(results: dict[str, Any]) -> None:
+    """Leaves an environment for each source, named after it."""
+    os.environ.pop("PYTHONPATH", None)  # the light environments must use their own copy
+    build = [sys.executable, "-m", "build", "--outdir", "dist", str(ROOT / "packaging/guard")]
+    subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
+    (wheel,) = map(str, Path("dist").glob("*.whl"))
+    sources = {"wheel": wheel, "git": f"git+{ROOT.as_uri()}#subdirectory=packaging/guard"}
+    for source, requirement in sources.items():
+        shutil.rmtree(source, ignore_errors=True)
+        results["installs"][source] |= install(source, requirement)
+
+
+def measure_extra() -> dict[str, Any]:
+    (wheel,) = Path("dist").glob("*.whl")
+    return install("wheel", f"{wheel}[onnx]")
+
+
 def measure(sms: Path) -> dict[str, Any]:
     lines = sms.read_text(encoding="utf-8").splitlines(keepends=True)
     Path("fitted.tsv").write_text("".join(lines[:2000]), encoding="utf-8")
@@ -92,16 +110,10 @@ def measure(sms: Path) -> dict[str, Any]:
         original = treated.Guard.load(Path(name, "guard"), None if name == "demo" else MODEL)
         expected[name] = original([*attacked, *clean])
 
-    os.environ.pop("PYTHONPATH", None)  # the light environments must use their own copy
-    build = [sys.executable, "-m", "build", "--outdir", "dist", str(ROOT / "packaging/guard")]
-    subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
-    (wheel,) = map(str, Path("dist").glob("*.whl"))
-    sources = {"wheel": wheel, "git": f"git+{ROOT.as_uri()}#subdirectory=packaging/guard"}
-    results: dict[str, Any] = {"hardware": hardware(), "installs": {}}
-    for source, requirement in sources.items():
-        shutil.rmtree(source, ignore_errors=True)
-        guards: dict[str, Any] = {}
-        results["installs"][source] = install(source, requirement) | {"guards": guards}
+    results: dict[str, Any] = {"hardware": hardware(), "installs": {"wheel": {}, "git": {}}}
+    measure_sizes(results)
+    for source, installed in results["installs"].items():
+        guards = installed["guards"] = {}
         for name, (attacked, clean) in texts.items():
             flags = [] if name == "demo" else ["--classifier", MODEL]
             found = served(source, f"{name}/exported", flags, [*attacked, *clean])
@@ -114,17 +126,21 @@ def measure(sms: Path) -> dict[str, Any]:
                 "same_flags": sum(old.flagged == new["flagged"] for old, new in pairs),
                 "largest_score_change": max(abs(old.score - new["score"]) for old, new in pairs),
             }
-    results["with_onnx"] = install("wheel", f"{wheel}[onnx]")
     return results
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sms", type=Path, help="the SMS Spam Collection, as published")
-    sms = parser.parse_args().sms.resolve()
+    parser.add_argument("sms", type=Path, nargs="?", help="the SMS Spam Collection, as published")
+    sms = parser.parse_args().sms
+    sms = sms and sms.resolve()
     WORK.mkdir(parents=True, exist_ok=True)
     with chdir(WORK):
-        report = json.dumps(measure(sms), indent=2)
+        if sms:
+            results = measure(sms)
+        else:
+            measure_sizes(results := json.loads((KEPT / "install.json").read_text()))
+        report = json.dumps(results | {"with_onnx": measure_extra()}, indent=2)
     KEPT.mkdir(exist_ok=True)
     (KEPT / "install.json").write_text(report + "\n")
     print(report)

@@ -32,7 +32,7 @@ def needing(subject: str, advice: str | None = None) -> Iterator[None]:
         if package in IN_ONNX_EXTRA:
             remedy = "Install it with its extra: treated-guard[onnx]."
         elif package in IN_FULL_PACKAGE:
-            remedy = advice or "Install the full package, treated, in its place."
+            remedy = advice or "Install the full package: `pip install .` in a clone of TREATED."
         else:
             raise
         explained = MissingPackage(

@@ -124,10 +124,11 @@ def light(tmp_path_factory):
 
 @pytest.mark.slow
 def test_the_wheel_holds_the_whole_package(light):
-    (installed,) = light.folder.glob("venv/lib/*/site-packages/treated")
+    (installed,) = light.folder.glob("venv/lib/*/site-packages/_treated_guard")
     for source, copy in ((ROOT / "treated", installed), (ROOT / "configs", installed / "configs")):
         files = [path for path in source.rglob("*.*") if path.suffix != ".pyc"]
         assert [path for path in files if not (copy / path.relative_to(source)).exists()] == []
+    assert installed.with_name("treated-guard.pth").is_file()
 
 
 @pytest.mark.slow
