@@ -58,6 +58,7 @@ FILES = {
     "no-header": (table("", LABELS, TEXTS, delimiter="\t"), "the text is read from column 2"),
     "no-header.xlsx": (sheet(table("", IDS, LABELS, TEXTS)), "the text is read from column 3"),
     "titled-no-header.csv": ("May,\n" + table("", LABELS, TEXTS), "rows above were left out: 1"),
+    "spaced.csv": ("".join(f'{b}, "{a}"\n' for a, b in PAIRS), "the text is read from column 2"),
     "odd-names.csv": (table("Art,Inhalt", LABELS, TEXTS, delimiter=";"), "from 'Inhalt'"),
     "odd-names-titled.csv": ("Mai\n\n" + table("Art,Inhalt", LABELS, TEXTS), "left out: 1"),
     "numbered.csv": (table("0,1", LABELS, TEXTS), "the text is read from '1'"),
@@ -120,6 +121,7 @@ def test_a_pipe_is_read_as_its_file_is(monkeypatch, name):
         (table("text,a,b", TEXTS, [0, *KEEP[1:]], DROP), "row 2: the label is missing"),
         (table("text,a,b", TEXTS, ["NA", *KEEP[1:]], DROP), "row 2: 'a' must be 0 or 1"),
         (table("Ticket,Category", IDS, LABELS), "no text column among 'Ticket', 'Category'"),
+        (table("id", IDS), "no text column among 'id'"),
         ("__label__a __label__b so so\n", "row 1: the line is in several classes: 'a', 'b'"),
         (table("rare,so so", LABELS, TEXTS), "not clear whether 'rare', 'so so' is a header"),
         ("Notes\nsee you at the station\n", "not clear whether 'Notes' is a header"),
@@ -223,3 +225,102 @@ def test_a_column_of_optional_labels_can_be_named(read):
     assert [row.label for row in read("a.csv", content, None, label_column="channel")] == LABELS
     with pytest.raises(UserError, match="no column named 'team'"):
         read("a.csv", content, None, label_column="team")
+
+
+GROUPS = ["cooks", "pilots", "twins"] * 4
+
+
+@pytest.mark.parametrize("labelled", [True, None])
+@pytest.mark.parametrize(
+    "header", ["text,target,label_gold", "text,topic,true label", "text,category,gold"]
+)
+def test_true_labels_win_over_what_a_text_is_about(read, header, labelled):
+    rows = read("a.csv", table(header, TEXTS, GROUPS, LABELS), labelled)
+    assert [row.label for row in rows] == LABELS
+
+
+@pytest.mark.parametrize(
+    "header", ["text,target,stance", "text,topic,final_label", "text,label,gold"]
+)
+def test_two_columns_that_could_be_the_label_are_asked_about(read, header):
+    with pytest.raises(UserError, match="not clear which column holds the label"):
+        read("a.csv", table(header, TEXTS, GROUPS, LABELS))
+
+
+def test_a_target_of_numbers_is_the_label(read):
+    rows = read("a.csv", table("text,target,keyword", TEXTS, KEEP, GROUPS))
+    assert [row.label for row in rows] == KEEP
+
+
+@pytest.mark.parametrize(
+    ("content", "whole"),
+    [
+        ("id,text,\n1,a b\n2,so, then this\n3,c\n", "so, then this"),
+        ("id,text,\n1,a b,\n2,so,then this,\n3,c,\n", "so,then this"),
+        ("id;text;;\n1;a b;;\n2;so; then;this\n3;c;;\n", "so; then;this"),
+        ("text,\na b\nso,then this\nc\n", "so,then this"),
+    ],
+)
+def test_a_text_that_runs_into_unnamed_columns_is_read_whole(read, content, whole):
+    assert [row.text for row in read("a.csv", content, labelled=False)] == ["a b", whole, "c"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,label,\na b,x\nso,then this,y\nc,x\n",
+        "text,label,\na b,x,\nso, then this,y\nc,x,\n",
+        "text,note\na b,\nso, then this,\nc,\n",
+    ],
+)
+def test_a_text_that_runs_into_the_next_column_is_refused(read, content):
+    with pytest.raises(UserError, match="row 3: the row has 3 cells, but the header names 2"):
+        read("a.csv", content, labelled=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "texts"),
+    [
+        ("a.tsv", "1234", ['"so it starts', "and goes on", 'to 40"', "end"]),
+        ("a.tsv", "7294", ["start", '"so it starts', 'to 40"', "end"]),
+        ("a.tsv", ["ann", "bo", "cy", "di", "ed"], ["a", "b", '"so it starts', 'to 40"', "end"]),
+        ("a.csv", "1234", ['"so it starts', "and goes on", 'to 40"', "end"]),
+    ],
+)
+def test_quotes_in_two_rows_do_not_join_them(read, name, keys, texts):
+    mark = "\t" if name == "a.tsv" else ","
+    lines = map(mark.join, [("id", "text"), *zip(keys, texts, strict=True)])
+    assert [row.text for row in read(name, "\n".join(lines), labelled=False)] == texts
+
+
+def test_a_letter_with_a_comma_in_each_line_stays_one_text(read):
+    texts = ["Dear Ann\nyes, gladly\nregards, Bo", "b"]
+    assert [row.text for row in read("a.csv", table("id,text", "12", texts), False)] == texts
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize(
+    "under",
+    [
+        ",free text,class,characters",
+        "int,string,string,int",
+        ",,,cm",
+        "Ticket number,What the customer wrote,Our decision,How long it is",
+        "Ticket,What was written,Decision,Size\n,text,category,words",
+    ],
+)
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_rows_that_describe_the_columns_are_left_out(read, name, under, labelled):
+    content = table("id,text,label,length", IDS, TEXTS, LABELS, range(12))
+    content = content.replace("\n", f"\n{under}\n", 1)
+    rows = read(name, sheet(content) if "xlsx" in name else content, labelled)
+    assert [(row.id, row.text) for row in rows] == list(zip(IDS, TEXTS, strict=True))
+
+
+def test_a_first_row_of_a_rare_class_is_data(read):
+    for columns in [
+        ("text,label", TEXTS),
+        ("id,text,label", IDS, TEXTS),
+        ("text,desk,label", TEXTS, ["odd", *GROUPS[1:]]),
+    ]:
+        assert len(read("a.csv", table(*columns, ["rare", *LABELS[1:]]))) == 12

@@ -141,8 +141,8 @@ BROKEN = {
     "same-name.csv": ("text,Text,label\n", "which column holds the text: 'text', 'Text'"),
     "empty.csv": ("", "there are no rows"),
     "mixed.csv": ("text,label\né,x\n".encode() + b"\xe9,y\n", "line 3: this is not UTF-8"),
-    "russian.csv": ("text,label\nхороший,x\n".encode("cp1251"), "this is not text in UTF-8"),
-    "cut.csv": (CLEAN.encode("utf-16")[:-1], "this is not text in UTF-8, UTF-16"),
+    "picture.csv": (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "this is not text"),
+    "cut.csv": (CLEAN.encode("utf-16")[:-1], "this is not UTF-16"),
     "cut.csv.gz": (zipped(CLEAN)[:-9], "the gzip data is cut short"),
     "noise.csv.gz": (b"\x1f\x8b" + b"noise" * 9, "the gzip data is damaged"),
     "cut.jsonl": (JSON_LINES + '{"text": "a"\n' + JSON_LINES, "row 5: this is not valid JSON"),
@@ -227,11 +227,6 @@ def test_a_header_among_plain_lines_makes_no_table_unless_rows_follow(tmp_path, 
     assert "row 2: this looks like a table's header" in caplog.text
 
 
-def test_a_stray_quote_that_swallows_rows_is_pointed_out(tmp_path, caplog):
-    read(tmp_path, "a.tsv", 'text\tlabel\n"open\t1\nsize 5"\t0\n')
-    assert "row 2: a quote joined 2 lines that look like rows" in caplog.text
-
-
 def test_columns_can_be_named(tmp_path):
     content = "text,Was geschah,Team\nx,a,b\n"
     [row] = read(tmp_path, "a.csv", content, text_column="was_geschah", label_column="TEAM")
@@ -272,8 +267,8 @@ def test_a_folder_for_each_class(tmp_path, caplog):
     assert "files outside the class folders were left out" in caplog.text
     with pytest.raises(UserError, match="expected a folder for each class"):
         list(read_rows(tmp_path / "ham", labelled=True))
-    (tmp_path / "ham/more.csv").write_text(CLEAN)
-    with pytest.raises(UserError, match=r"more\.csv: each file in a folder must be one plain text"):
+    (tmp_path / "ham/more.pdf").write_text("%PDF-1.7")
+    with pytest.raises(UserError, match=r"more\.pdf: this is a PDF file"):
         list(read_rows(tmp_path, labelled=True))
 
 
@@ -318,3 +313,137 @@ def test_a_long_cell_leaves_the_csv_modules_limit_as_it_was(tmp_path):
 )
 def test_a_zero_byte_in_a_text_does_not_make_the_file_utf_16(tmp_path, lines):
     assert [row.text for row in read(tmp_path, "a.txt", "\n".join(lines), False)] == lines
+
+
+LANGUAGES = {
+    "cp1250": ["Proszę zadzwonić później, dziękuję", "Jutro będę w pracy już o ósmej"],
+    "cp1251": ["Позвоните мне завтра утром", "Большое спасибо за подарок"],
+    "cp1252": ["Le café coûte 3 € à côté", "Très bien, merci"],
+    "cp1253": ["Ευχαριστώ πολύ για την απάντηση", "Θα τα πούμε αύριο"],
+    "cp1254": ["Bugün hava çok güzel, dışarı çıkalım mı?", "Ödülünüzü almak için şimdi arayın"],
+    "cp932": [
+        "本日はありがとうございました。また明日会いましょう。",
+        "今すぐ賞金を受け取ってください",
+    ],
+    "gb18030": ["非常感谢你的快速回复", "我们明天下午在办公室见面"],
+}
+
+
+@pytest.mark.parametrize("before", [0, 3_275], ids=["at once", "at the end of a block"])
+@pytest.mark.parametrize("encoding", LANGUAGES)
+def test_a_legacy_encoding_gives_the_texts_of_utf8(tmp_path, encoding, before):
+    texts = ["See you at ten then"] * before + LANGUAGES[encoding]
+    rows = read(tmp_path, "a.csv", "\n".join(["text", *texts]).encode(encoding), False)
+    assert [row.text for row in rows] == texts
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "GIF89a é",
+        '<meta charset="windows-1251"> é',
+        "\x1b$B~{+AGE- é",
+        "ab" + "c\0" * 200 + "é",
+        "x" * 65_535 + "é",
+    ],
+    ids=["magic", "declaration", "escapes", "zeros", "cut by a block"],
+)
+def test_no_text_makes_utf8_another_encoding(tmp_path, first):
+    assert [row.text for row in read(tmp_path, "a.txt", f"{first}\nb\n", False)] == [first, "b"]
+
+
+def test_a_damaged_byte_does_not_garble_the_rest_of_a_utf8_file(tmp_path):
+    with pytest.raises(UserError, match="line 1: this is not UTF-8, as other lines are"):
+        read(tmp_path, "a.txt", b"cut \xf0\x9f\n" + "déjà vu, café\n".encode(), False)
+
+
+MESSAGES = [{"id": 1, "text": ""}, {"id": 2, "text": "a", "entities": [{"text": "x"}]}]
+PIECES = {"id": 3, "text": ["b ", {"type": "link", "text": "c"}, "."]}
+EXPORTS = {
+    "chat": json.dumps({"name": "Club", "id": 9, "messages": [*MESSAGES, PIECES]}, indent=1),
+    "described": json.dumps({"description": "May", "comments": [*MESSAGES, PIECES]}),
+    "with users": json.dumps({"users": [{"name": "Ann"}], "posts": [*MESSAGES, PIECES]}),
+    "all chats": json.dumps({"chats": {"list": [{"messages": MESSAGES}, {"messages": [PIECES]}]}}),
+    "pages": json.dumps({"data": MESSAGES}) + "\n" + json.dumps({"data": [PIECES]}),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_the_messages_of_an_export_are_its_rows(tmp_path, name):
+    rows = read(tmp_path, "a.json", EXPORTS[name], labelled=False)
+    assert [(row.id, row.text) for row in rows] == [(1, ""), (2, "a"), (3, "b c.")]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_export_may_be_larger_than_any_one_value(tmp_path, indent):
+    messages = [{"id": n, "text": f"{n} " + "word " * 4_000} for n in range(900)]
+    chats = [{"messages": messages[:333]}, {"messages": []}, {"messages": messages[333:]}]
+    rows = read(tmp_path, "a.json", json.dumps({"chats": chats}, indent=indent), labelled=False)
+    assert [{"id": row.id, "text": row.text} for row in rows] == messages
+
+
+def test_rows_that_hold_arrays_of_texts_stay_rows(tmp_path):
+    row = {"body": "a", "entities": [{"text": "x"}]}
+    for name, content in [
+        ("a.jsonl", json.dumps(row)),
+        ("a.json", json.dumps(row) + "\n" + json.dumps(row)),
+        ("a.json", json.dumps({"7": row})),
+    ]:
+        assert {row.text for row in read(tmp_path, name, content, labelled=False)} == {"a"}
+
+
+def test_two_arrays_of_texts_are_asked_about(tmp_path):
+    with pytest.raises(UserError, match="several arrays could hold the rows: 'posts', 'replies'"):
+        read(tmp_path, "a.json", json.dumps({"posts": MESSAGES, "replies": MESSAGES}), False)
+
+
+HAM, SPAM = ([f"{start}, number {n}" for n in range(6)] for start in ("See you", "Win now"))
+
+
+def folder_of(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
+@pytest.mark.parametrize("labelled", [True, None, False])
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"ham.txt": "\n".join(HAM) + "\n\n", "spam.txt": "\r\n".join(SPAM), "README.md": "About"},
+        {"sms.ham": "\n".join(HAM), "sms.spam": "\n".join(SPAM).encode("utf-16")},
+        {
+            "ham.csv": table(("text", "topic"), [(text, "x") for text in HAM]),
+            "spam.jsonl.gz": zipped("\n".join(json.dumps({"text": text}) for text in SPAM)),
+        },
+        {
+            "part-0.csv": table(("text", "class"), [(text, "ham") for text in HAM]),
+            "part-1.csv": table(("text", "class"), [(text, "spam") for text in SPAM]),
+        },
+    ],
+    ids=["lines", "suffixes", "tables", "shards"],
+)
+def test_a_file_for_each_class(tmp_path, files, labelled):
+    rows = list(read_rows(folder_of(tmp_path, files), labelled=labelled))
+    labels = [None] * 12 if labelled is False else ["ham"] * 6 + ["spam"] * 6
+    assert [(row.text, row.label) for row in rows] == list(zip(HAM + SPAM, labels, strict=True))
+    assert len({row.id for row in rows}) == 12
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"ann.txt": "\n\n".join(HAM), "bob.txt": "\n\n".join(SPAM)},
+        {"letter1.txt": "\n".join(HAM), "letter2.txt": "\n".join(SPAM)},
+    ],
+)
+def test_loose_documents_are_one_text_each(tmp_path, files):
+    rows = read_rows(folder_of(tmp_path, files), labelled=None)
+    assert [row[:3] for row in rows] == [(name, text, None) for name, text in files.items()]
+
+
+@pytest.mark.parametrize("names", [("train/a/1.txt", "test/a/1.txt"), ("train.csv", "test.csv")])
+def test_the_parts_of_a_data_set_are_not_its_classes(tmp_path, names):
+    with pytest.raises(UserError, match="'test', 'train' are parts of a data set"):
+        list(read_rows(folder_of(tmp_path, dict.fromkeys(names, CLEAN)), labelled=True))

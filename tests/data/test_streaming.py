@@ -47,6 +47,8 @@ def pipe(monkeypatch):
         (b'{\n "text": "a"\n}\n', b'{\n "text": "b"\n}\n'),
         (b'[\n{"text": "a"},\n', b'{"text": "b"}]'),
         ("a\n".encode("utf-16"), "b\n".encode("utf-16")[2:]),
+        ("id,text,\u0142\n1,a,\n".encode("cp1250"), b"2,b,\n"),
+        (b"From a 10:00\nSubject: a\n\nFrom b 10:01\n", b"Subject: b\n"),
         (gzip.compress(b"a\n", mtime=0), gzip.compress(b"b\n", mtime=0)),
     ],
 )

@@ -32,7 +32,8 @@ _LABEL = Column(
     "label",
     (
         "label",
-        "ground truth( output| label)?|(gold|true|original)( label| class)|gold",
+        "ground truth( output| label)?|(gold|true|original) (label|class)|gold"
+        "|(label|class) (gold|true)",
         LABEL.usual[1],
     ),
     required=False,

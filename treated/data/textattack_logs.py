@@ -54,7 +54,7 @@ def without_marks(original: str, perturbed: str) -> tuple[str, str]:
 def read_text_log(path: Path, origin: Origin) -> list[Record] | None:
     """The results of `--log-to-txt`, or of a saved terminal. None for a file of another kind."""
     with origin.explaining_errors(), path.open("rb") as file:
-        head, chunks = read_bytes(file)
+        head, chunks = read_bytes(file, origin)
         if not re.search(rb"(?m)(^|\]|\xbf|\xfe)-{45} Result \d", head.replace(b"\0", b"")):
             return None
         content = re.sub(r"\r*\n|\r", "\n", "".join(decode(chunks, origin)))

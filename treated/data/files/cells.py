@@ -8,7 +8,8 @@ from statistics import fmean
 from treated.data.labels import parse_label
 from treated.lazy import cached_property
 
-_MOST_CELLS = 1_000
+CELL_START = 300  # characters that show what a cell is
+_MOST_ROWS, _MOST_CELLS = 1_000, 100_000
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?%?")
 _CODE = re.compile(r"\d|\w@\w|://")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
@@ -16,7 +17,7 @@ _FLAGS = {1: True, "true": True, "yes": True, "x": True, 0: False, "false": Fals
 
 
 def is_blank(cells: Sequence[str]) -> bool:
-    return not any(map(str.strip, cells))
+    return not any(map(str.strip, filter(None, cells)))
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -34,7 +35,7 @@ def as_flag(cell: object) -> bool | None:
 
 def word_count(cell: str) -> float:
     """Numbers, ids and addresses do not count. Without spaces, two characters make a word."""
-    start = cell[:300]
+    start = cell[:CELL_START]
     words = sum(any(map(str.isalpha, w)) and not _CODE.search(w) for w in start.split())
     return max(words, len(_UNSPACED_SCRIPT.findall(start)) / 2)
 
@@ -85,6 +86,12 @@ class Cells:
     def are_flags(self) -> bool:
         return self._nearly_all(lambda value: as_flag(value) is not None)
 
+    def could_hold(self, cell: str) -> bool:
+        """Of a column of classes, numbers or codes."""
+        if self.are_numbers:
+            return is_number(cell)
+        return cell in self.counts or (self.are_codes and bool(_CODE.search(cell)))
+
     def _nearly_all(self, fits: Callable[[str], object]) -> bool:
         """A stray cell does not change what a column is."""
         strays = sum(count for value, count in self.counts.items() if not fits(value))
@@ -92,11 +99,17 @@ class Cells:
 
 
 def columns_of(rows: Sequence[Sequence[object]], width: int) -> list[Cells]:
-    """The sample is spread over all rows, since a file may be sorted by its label."""
-    if len(rows) > _MOST_CELLS:
-        # Steps of the golden ratio never fall in with a cycle of labels.
-        rows = [rows[int(n * 0.6180339887 % 1 * len(rows))] for n in range(_MOST_CELLS)]
+    rows = [rows[place] for place in spread(len(rows), width)]
     return [Cells(row[i] if i < len(row) else None for row in rows) for i in range(width)]
+
+
+def spread(count: int, width: int) -> Sequence[int]:
+    """The places of a sample from all over `count` rows, since they may be sorted by label."""
+    most = min(_MOST_ROWS, max(10, _MOST_CELLS // max(1, width)))
+    if count <= most:
+        return range(count)
+    # Steps of the golden ratio never fall in with a cycle of labels.
+    return [int(n * 0.6180339887 % 1 * count) for n in range(most)]
 
 
 def _as_shown(value: object) -> str:

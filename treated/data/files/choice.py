@@ -7,6 +7,7 @@ from typing import Any
 
 from treated.data.files.cells import Cells, as_flag, columns_of
 from treated.data.files.columns import (
+    ID,
     LABEL,
     LABEL_IF_CLEAR,
     Column,
@@ -67,8 +68,9 @@ class Choice:
         return Record(number, values)
 
     def _candidates(self, column: Column) -> list[int]:
-        free = [index for index in range(len(self._names)) if index not in self.places.values()]
-        ranks = [[index for index in rank if index in free] for rank in column.ranked(self._names)]
+        taken = self.places.values()
+        free = [index for index in range(len(self._names)) if index not in taken]
+        ranks = [[i for i in rank if i not in taken] for rank in column.ranked(self._names)]
         if column.position is not None and not ranks[0]:
             if column.position - 1 not in free:
                 cause = (
@@ -103,7 +105,8 @@ class Choice:
         if not prose and (links := [i for i in chain(*ranks) if cells[i].are_links]):
             return links[:1]
         plausible = [index for index in prose if cells[index].words >= min(4, most / 2)]
-        if len(cells) == 1 and not (cells[0].are_classes or LABEL.matches(self._names)):
+        is_named_otherwise = LABEL.matches(self._names) or ID.matches(self._names)
+        if len(cells) == 1 and not (cells[0].are_classes or is_named_otherwise):
             return plausible or free
         return plausible
 
@@ -122,16 +125,36 @@ class Choice:
                 and not (index in one_hot and rank is ranks[-1])
             ]
             if named:
-                truths = [index for index in gold if _names_true_labels(names[index])]
-                return named + [i for i in truths if _disagree(cells[named[0]], cells[i])]
+                return self._against_rivals(named, gold, sorted(set(classes) - predicted))
         if one_hot and not set(gold) - set(one_hot):
             self.one_hot = one_hot
             return []
         return gold or classes
 
+    def _against_rivals(self, named: list[int], gold: list[int], classes: list[int]) -> list[int]:
+        """`topic` or `target` may say what a text is about, and another column what it is."""
+        cells, names = self._cells, [plain_name(name) for name in self._names]
+        first = named[0]
+        truths = [index for index in gold if _names_true_labels(names[index])]
+        others = [i for i in classes if i not in named and _differ(cells[first], cells[i])]
+        if re.search(r"\blabel", names[first]):
+            return named + [i for i in truths if i in others or _disagree(cells[first], cells[i])]
+        if truths:
+            return truths
+        # As a label, `target` holds numbers by custom.
+        is_subject = names[first] == "target" and not cells[first].are_numbers
+        return named + [
+            index
+            for index in others
+            if re.search(r"\b(label|class)\b", names[index])
+            or (is_subject and names[index] not in ("split", "set", "fold"))
+        ]
+
     def _clear_labels(self, ranks: list[list[int]], free: list[int]) -> list[int]:
         """Under a header, a column of classes may be anything, so its name must say "label"."""
         found, self.one_hot = self._labels(ranks, free), []
+        if not any(self._names):
+            return found
         names = {index: plain_name(self._names[index]) for index in found}
         named = [i for i in found if i in chain(*ranks) or _names_true_labels(names[i])]
         return found if any(not _PREDICTED.search(names[index]) for index in named) else []
@@ -174,7 +197,7 @@ class Choice:
         rivals = {i for i in rivals - {*self.places.values()} if not self._cells[i].are_codes}
         if column.role == "label" and _PREDICTED.search(name):
             self._origin.warn(f"{self._show([place])} may hold a model's answers, not true labels.")
-        elif rivals and name != column.role:
+        elif rivals and name != column.role and not _names_true_labels(name):
             self._origin.warn(
                 f"the {column.role} is read from {self._show([place])}, not from "
                 f"{self._show(sorted(rivals))}. {column.hint}"
@@ -190,7 +213,14 @@ class Choice:
 def _names_true_labels(name: str) -> bool:
     """True of `gold` and `true class`, but not of `human written`."""
     rest = _GOLD.sub("", name).strip()
-    return rest in ("", "ground", "standard", "value", "answer") or bool(LABEL.matches([rest]))
+    is_label = rest in ("", "ground", "standard", "value", "answer") or LABEL.matches([rest])
+    return bool(_GOLD.search(name) and is_label)
+
+
+def _differ(one: Cells, other: Cells) -> bool:
+    """Whether two columns divide the rows differently, whatever they call their classes."""
+    pairs = {pair for pair in zip(one.values, other.values, strict=True) if all(pair)}
+    return len(pairs) > min(len(one.counts), len(other.counts))
 
 
 def _disagree(one: Cells, other: Cells) -> bool:

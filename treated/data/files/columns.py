@@ -13,6 +13,7 @@ from treated.errors import UserError
 MOST_TITLE_ROWS = 50
 SAMPLE_ROWS = 200
 _LONGEST_NAME = 300
+_LETTER = re.compile(r"[^\W\d_]")
 
 
 class Record(NamedTuple):
@@ -39,11 +40,16 @@ class Column:
         """For each pattern, the columns that it matches."""
         if self.given in names:
             return [[index for index, name in enumerate(names) if name == self.given]]
-        plain = [plain_name(name) for name in names]
-        return [
-            [index for index, name in enumerate(plain) if re.fullmatch(pattern, name)]
-            for pattern in ([re.escape(plain_name(self.given))] if self.given else self.usual)
+        if self.given:
+            return [
+                [i for i, name in enumerate(names) if plain_name(name) == plain_name(self.given)]
+            ]
+        # The cells of a wide table are mostly empty or numbers.
+        plain = [
+            (i, plain_name(name)) for i, name in enumerate(names) if name and _LETTER.search(name)
         ]
+        patterns = map(re.compile, self.usual)
+        return [[index for index, name in plain if pattern.fullmatch(name)] for pattern in patterns]
 
     def matches(self, names: Sequence[str]) -> list[int]:
         return next(filter(None, self.ranked(names)), [])

@@ -5,16 +5,25 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count, islice, pairwise
 
-from treated.data.files.cells import is_blank
-from treated.data.files.columns import MOST_TITLE_ROWS, Record, Request
+from treated.data.files.cells import Cells, is_blank
+from treated.data.files.columns import MOST_TITLE_ROWS, SAMPLE_ROWS, Record, Request
 from treated.data.files.headers import header_by_cells, outranks
 from treated.data.files.layout import NO_DELIMITER, Layout, next_cells, split_line
-from treated.data.files.origin import MAX_LINE_CHARACTERS, Origin
+from treated.data.files.origin import (
+    MAX_COLUMNS,
+    MAX_LINE_CHARACTERS,
+    MAX_LINES,
+    MAX_TEXT_CHARACTERS,
+    Origin,
+)
 from treated.data.files.table import NumberedRow, table_records, two_headers
 
-_TOO_LONG = f"a quoted cell is not closed within the limit of {MAX_LINE_CHARACTERS:,} characters."
+_TOO_LONG = (
+    f"a quoted cell is not closed within the limit of {MAX_LINE_CHARACTERS:,} characters "
+    f"or {MAX_LINES:,} lines."
+)
 _BAD_QUOTE = "a quoted cell is not closed, or has a quote inside that is not doubled."
 _QUOTE_IN_BARE_CELL = re.compile(r'^(("[^"]*+"|[^"\t]*+)\t)*[^"\t]++"')
 _DOUBLED_QUOTE = re.compile(r'(^|\t)"[^"\t]*+(""[^"\t]*+)+"(\t|\s*$)')
@@ -26,18 +35,22 @@ def read_delimited(
     if layout.header is None:
         layout = replace(layout, header=header_by_cells(layout.rows, request, origin))
     skipped = sum(map(len, layout.lines[: layout.start]))
-    feed = _Feed(islice(lines, skipped, None), first_line=skipped + 1)
+    feed = _Feed(islice(lines, skipped, None), layout.delimiter, first_line=skipped + 1)
     rows = _rows(feed, layout, request, origin, tsv or layout.delimiter == "\t")
-    yield from table_records(layout.rows[: layout.start], rows, request, origin)
+    yield from table_records(layout.rows[: layout.start], rows, request, origin, _joint(layout))
+
+
+class _PastLimit(Exception):
+    pass
 
 
 class _Feed:
     """Lines for the csv module. It remembers those of the current row, and can give them back."""
 
-    def __init__(self, lines: Iterator[str], first_line: int) -> None:
-        self._lines = lines
+    def __init__(self, lines: Iterator[str], delimiter: str, first_line: int) -> None:
+        self._lines, self._delimiter = lines, delimiter
         self._returned: deque[str] = deque()
-        self._size = 0
+        self._size = self._delimiters = 0
         self.taken: list[str] = []
         self.first_line = first_line
 
@@ -45,16 +58,20 @@ class _Feed:
         return self
 
     def __next__(self) -> str:
-        if self._size > MAX_LINE_CHARACTERS:
-            raise csv.Error(_TOO_LONG)
+        if self._size > MAX_LINE_CHARACTERS or len(self.taken) > MAX_LINES:
+            raise _PastLimit(_TOO_LONG)
         line = self._returned.popleft() if self._returned else next(self._lines)
         self.taken.append(line)
         self._size += len(line)
+        if self._size > MAX_TEXT_CHARACTERS:
+            self._delimiters += line.count(self._delimiter)
+            if self._delimiters > 2 * MAX_TEXT_CHARACTERS:  # before a cell is made of each
+                raise _PastLimit(f"there are more columns than the limit of {MAX_COLUMNS:,}.")
         return line
 
     def start_row(self) -> None:
         self.first_line += len(self.taken)
-        self.taken, self._size = [], 0
+        self.taken, self._size, self._delimiters = [], 0, 0
 
     def keep_first_line(self) -> str:
         self._returned.extendleft(reversed(self.taken[1:]))
@@ -69,8 +86,7 @@ def _rows(
     header = "" if layout.header is None else "".join(layout.lines[layout.header])
     # Many TSV files have no quoting at all, and a text in one may well start with a quote.
     may_be_unquoted = tabbed and '"' not in header
-    # In `a, b, c` the space belongs to the delimiter.
-    spaced = not tabbed and 0 < header.count(delimiter) == header.count(f"{delimiter} ")
+    spaced = _joint(layout) != delimiter
     unquoted = csv.reader(feed, delimiter=delimiter, quoting=csv.QUOTE_NONE)
     reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     if may_be_unquoted and _has_no_quoting(layout):
@@ -79,15 +95,21 @@ def _rows(
         feed.start_row()
         try:
             cells, fault = next_cells(reader), None
-        except csv.Error as error:
-            cells, fault = [], _TOO_LONG if str(error) == _TOO_LONG else _BAD_QUOTE
+        except csv.Error:
+            cells, fault = [], _BAD_QUOTE
+        except _PastLimit as error:
+            raise origin.error(str(error), number, line=feed.first_line) from error
         if cells is None:
             return
         line = feed.first_line
         joins_rows = len(feed.taken) > 1 and _are_rows(feed.taken, layout)
-        if may_be_unquoted and (fault or (joins_rows and _share_a_class(feed.taken, layout))):
+        is_stray = joins_rows and '"' not in header and _is_stray(feed.taken, layout, tabbed)
+        if may_be_unquoted and (fault or is_stray):
             origin.warn("from here on, quotes are read as part of the text.", number, line=line)
             cells, reader = feed.keep_first_line().rstrip("\r\n").split(delimiter), unquoted
+        elif is_stray:
+            origin.warn("a stray quote is read as part of the text.", number, line=line)
+            cells = feed.keep_first_line().rstrip("\r\n").split(delimiter)
         elif fault:
             raise origin.error(fault, number, line=line)
         elif joins_rows and (tabbed or width > 1):
@@ -110,18 +132,40 @@ def _rows(
         yield number, cells
 
 
+def _joint(layout: Layout) -> str:
+    """In `a, b, c` the space belongs to the delimiter."""
+    mark = layout.delimiter
+    rows = layout.lines[1:] if layout.header is None else [layout.lines[layout.header]]
+    seen = "".join(map("".join, rows))
+    return mark + " " * (mark != "\t" and 0 < seen.count(mark) == seen.count(f"{mark} "))
+
+
 def _are_rows(lines: Sequence[str], layout: Layout) -> bool:
-    rows = [line.split(layout.delimiter) for line in lines if line.strip()]
+    rows = (line.split(layout.delimiter) for line in lines if line.strip())
     return all(len(cells) == layout.width and cells[-1].strip('"\r\n') for cells in rows)
 
 
-def _share_a_class(lines: Sequence[str], layout: Layout) -> bool:
-    """Whether, in some column, each line has a value that the table's other rows have."""
-    rows = [line.split(layout.delimiter) for line in lines if line.strip()]
-    return any(
-        column.are_classes and all(cells[index].strip() in column.counts for cells in rows)
-        for index, column in enumerate(layout.columns)
-    )
+def _is_stray(lines: Sequence[str], layout: Layout, tabbed: bool) -> bool:
+    """Whether lines that a quote joins, and that each have a row's cells, are rows.
+
+    A text's lines seldom have a tab each, but may well have a comma each. So in CSV it takes ids
+    that count up, or the table's classes.
+    """
+    rows = [line.split(layout.delimiter) for line in lines[:SAMPLE_ROWS] if line.strip()]
+    for index, column in enumerate(layout.columns):
+        cells = [row[index].strip() for row in rows]
+        if cells[0].startswith('"'):
+            continue
+        ids = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,18}", cell)]
+        count_up = len(ids) == len(cells) and all(b == a + 1 for a, b in pairwise(ids))
+        if count_up or (column.are_classes and all(cell in column.counts for cell in cells)):
+            return True
+        # Two lines may be a text with a tab in it, so their other cells must be alike.
+        are_alike = len(set(cells)) == 1 or Cells(cells).are_codes
+        is_varied = 1 < len(column.counts) == column.counts.total() and not column.are_codes
+        if tabbed and (len(rows) > 2 or are_alike or is_varied):
+            return True
+    return False
 
 
 def _has_no_quoting(layout: Layout) -> bool:

@@ -16,9 +16,10 @@ from treated.data.files.delimited import read_delimited
 from treated.data.files.json_values import read_json
 from treated.data.files.layout import Layout, find_layout, is_table
 from treated.data.files.lines import FASTTEXT_LINE, read_fasttext, read_plain_lines
-from treated.data.files.origin import Origin
+from treated.data.files.mail import MAIL_SUFFIXES, is_mail, read_mail
+from treated.data.files.origin import MAX_COLUMNS, Origin
+from treated.data.files.sampling import look_ahead
 from treated.data.files.streams import read_bytes, whole_lines
-from treated.data.files.table import look_ahead
 from treated.missing import needing
 
 STANDARD_INPUT = "-"
@@ -32,6 +33,7 @@ _UNREADABLE = {
     b"(\xb5/\xfd": "compressed with zstd. Unpack it, or use gzip",
     b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
 }
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _JSON_START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*(\{|"[^"]*"\s*(,|\]\s*$)|\]?\s*$))')
 _SEPARATOR_HINT = re.compile(r'"?sep=."?\s*')
 _MOST_TOP_CHARACTERS = 1 << 20
@@ -41,16 +43,20 @@ def origin_of(path: str | Path, *, quiet: bool = False) -> Origin:
     return Origin("standard input" if str(path) == STANDARD_INPUT else str(path), quiet=quiet)
 
 
+def suffix_of(path: str | Path) -> str:
+    return Path(str(path).lower().removesuffix(".gz")).suffix
+
+
 def read_records(path: str | Path, request: Request, origin: Origin) -> Iterator[Record]:
     """The wanted columns of each row."""
     with origin.explaining_errors(), ExitStack() as stack:
         piped = str(path) == STANDARD_INPUT
         file = sys.stdin.buffer if piped else stack.enter_context(open(path, "rb"))
-        head, chunks = read_bytes(file)
+        head, chunks = read_bytes(file, origin)
         for magic, description in _UNREADABLE.items():
             if head.startswith(magic):
                 raise origin.error(f"this is {description}.")
-        suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+        suffix = suffix_of(path)
 
         if head.startswith(_ZIP_MAGIC) or _PARQUET_MAGIC.match(head):
             # Both formats keep their index at the end, so they need a file that can seek.
@@ -60,11 +66,14 @@ def read_records(path: str | Path, request: Request, origin: Origin) -> Iterator
             yield from _read_binary(file, head, request, origin)
         elif suffix in (".xlsx", ".parquet"):
             raise origin.error(f"despite its name, this is not a {suffix} file.")
+        elif suffix in MAIL_SUFFIXES or (suffix not in _TABLE_SUFFIXES and is_mail(head)):
+            yield from read_mail(head, chunks, request, origin)
         else:
             # A pipe is judged by the lines that have arrived: more may never come.
             live = not file.seekable() and request.sample_rows is not None
             arrived = min(max(1, head.count(b"\n")), SAMPLE_ROWS) if live else None
-            yield from _read_text(decode(chunks, origin), suffix, arrived, request, origin)
+            pieces = decode(chunks, origin, live=live)
+            yield from _read_text(pieces, suffix, arrived, request, origin)
 
 
 def _starts_with(file: IO[bytes], head: bytes) -> bool:
@@ -103,16 +112,17 @@ def _read_text(
     pieces = chain([] if is_hint else leading, pieces)
 
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(first):
-        return read_json(
-            first, pieces, replace(request, sample_rows=1) if arrived else request, origin
-        )
+        request = replace(request, sample_rows=1) if arrived else request
+        return read_json(first, pieces, request, origin, has_lines=suffix in (".jsonl", ".ndjson"))
     lines = whole_lines(pieces, origin)
     if FASTTEXT_LINE.search(first) and request.columns[0].role == "text":
         return read_fasttext(lines, request, origin)
 
     layout, lines = _look_at_top(lines, max(1, arrived - is_hint) if arrived else None, request)
+    if layout.width > MAX_COLUMNS and (layout.header is not None or suffix in _TABLE_SUFFIXES):
+        raise origin.too_many_columns()
     needs_columns = any(c.given for c in request.columns) or request.columns[1].required
-    is_declared = suffix in (".csv", ".tsv", ".tab") or is_hint or request.header
+    is_declared = suffix in _TABLE_SUFFIXES or is_hint or request.header
     if not (
         is_declared
         or needs_columns
@@ -128,7 +138,7 @@ def _read_text(
 def _look_at_top(
     lines: Iterator[str], arrived: int | None, request: Request
 ) -> tuple[Layout, Iterator[str]]:
-    top, lines = look_ahead(lines, arrived or SAMPLE_ROWS, most_size=_MOST_TOP_CHARACTERS)
+    top, lines = look_ahead(lines, arrived or SAMPLE_ROWS, len, _MOST_TOP_CHARACTERS)
     layout = find_layout(top, request)
     # A header that the user has named is worth waiting for.
     if request.names_a_column and layout.header is None and arrived == len(top) <= MOST_TITLE_ROWS:

@@ -2,56 +2,70 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 import ijson
 
-from treated.data.files.columns import Column, Record, Request, is_header
-from treated.data.files.origin import MAX_LINE_CHARACTERS, Origin
-from treated.data.files.streams import whole_lines
+from treated.data.files.columns import Record, Request
+from treated.data.files.json_tables import json_rows, take_page
+from treated.data.files.origin import MAX_JSON_VALUES, MAX_LINE_CHARACTERS, Origin
+from treated.data.files.streams import BLOCK, whole_lines
 from treated.data.files.table import mapping_records
 from treated.errors import UserError
 
 _PADDING = " \t\r\n\ufeff\x1a"
 _NOT_PADDING = re.compile(f"[^{_PADDING}]")
 # Python writes NaN, which is not JSON. A quote after a letter cannot be inside a string.
-_NOT_A_NUMBER = re.compile(r'(?<=\w":)\s*(NaN|-?Infinity)')
+_NOT_A_NUMBER = re.compile(r'":(?<=\w":)\s*(NaN|-?Infinity)')
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_VALUES = {"start_map", "start_array", "string", "number", "boolean", "null"}
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
+_PAGE = 1 << 20  # characters
 
 
 class _Object(dict[str, Any]):
+    __slots__ = ()
+
     def __setitem__(self, key: str, value: Any) -> None:
         if key in self:
-            raise ValueError("an object has the same key twice")
+            raise _KeyTwice
         super().__setitem__(key, value)
 
-    @classmethod
-    def of(cls, pairs: list[tuple[str, Any]]) -> "_Object":
-        made = cls()
-        for key, value in pairs:
-            made[key] = value
-        return made
+
+class _KeyTwice(ValueError):
+    def __str__(self) -> str:
+        return "an object has the same key twice"
+
+
+def _object_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(made := dict(pairs)) < len(pairs):
+        raise _KeyTwice
+    return made
 
 
 def read_json(
-    first: str, pieces: Iterator[str], request: Request, origin: Origin
+    first: str, pieces: Iterator[str], request: Request, origin: Origin, *, has_lines: bool
 ) -> Iterator[Record]:
-    """`first` is the first of `pieces` that is not blank."""
+    """`first` is the first of `pieces` that is not blank. `has_lines` is what the name says."""
     start = first.strip(_PADDING)
-    is_long = not first.endswith(("\n", "\r"))
-    if not start.startswith("[") and (is_long or start.endswith(("}", '"'))):
+    is_whole = start.endswith(("}", '"')) if len(first) < BLOCK else has_lines
+    if is_whole and not start.startswith("["):
         values = _line_values(whole_lines(pieces, origin), origin)
     else:
-        values = _streamed_values(pieces, start.startswith("["), origin)
-    return mapping_records(_objects(values, request.by_name, origin), request, origin)
+        values = _streamed_values(pieces, start.startswith("["), request, origin)
+    # Whether a second value follows cannot be waited for on a pipe.
+    is_series = has_lines or request.sample_rows == 1
+    rows = json_rows(values, request.by_name, origin, is_series=is_series)
+    return mapping_records(rows, request, origin)
 
 
 def _line_values(lines: Iterable[str], origin: Origin) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_Object.of)
+    decoder = json.JSONDecoder(object_pairs_hook=_object_of)
     for number, line in enumerate(lines, 1):
+        if len(line) > MAX_JSON_VALUES and _has_too_many_values(line):
+            raise _too_large(f"{MAX_JSON_VALUES:,} values", origin, number)
         end = 0
         while start := _NOT_PADDING.search(line, end):  # a line may hold several values
             try:
@@ -62,41 +76,72 @@ def _line_values(lines: Iterable[str], origin: Origin) -> Iterator[tuple[int, An
             yield number, value
 
 
+def _has_too_many_values(line: str) -> bool:
+    """Each takes far more memory than its characters do. Commas in strings do not count."""
+
+    def has_too_many(text: str) -> bool:
+        return sum(text.count(mark) for mark in ",[{" if mark in text) > MAX_JSON_VALUES
+
+    return has_too_many(line) and has_too_many(_STRING.sub("", line))
+
+
 def _streamed_values(
-    pieces: Iterable[str], in_array: bool, origin: Origin
+    pieces: Iterable[str], in_array: bool, request: Request, origin: Origin
 ) -> Iterator[tuple[int, Any]]:
     """The items of an array, or else one value after another."""
+    builder, number, held, parts = ijson.ObjectBuilder(_Object), 1, 0, 0
+    depth, due = 0, _PAGE
+    for size, events in _events(pieces, in_array, origin):
+        held += size
+        for event, value in events:
+            before, depth = depth, depth + _NESTING.get(event, 0)
+            if min(before, depth) >= in_array:
+                try:
+                    builder.event(event, value)
+                except _KeyTwice as error:
+                    raise origin.error(f"this is not valid JSON ({error}).", number) from error
+                parts += event in _VALUES
+                if depth == in_array:
+                    yield number, builder.value
+                    builder, number, held, parts = ijson.ObjectBuilder(_Object), number + 1, 0, 0
+        may_be_table = number == 1 and not in_array
+        if may_be_table and held > due:
+            due *= 2
+            if page := take_page(builder.value, request.by_name):
+                yield number, page
+                held, parts, due = 0, 0, _PAGE
+        if held > MAX_LINE_CHARACTERS:
+            raise _too_large(f"{MAX_LINE_CHARACTERS:,} characters", origin, number)
+        if parts > (most := MAX_JSON_VALUES * (4 if may_be_table else 1)):
+            raise _too_large(f"{most:,} values", origin, number)
+
+
+def _events(
+    pieces: Iterable[str], in_array: bool, origin: Origin
+) -> Iterator[tuple[int, list[tuple[str, Any]]]]:
+    """The length of each piece, and what has been parsed with it."""
     events = ijson.sendable_list()
     # The C backends turn half an emoji, as in a tweet that was cut short, into a question mark.
     backend = ijson.get_backend("python")
     parser = backend.basic_parse_coro(events, use_float=True, multiple_values=not in_array)
-    builder, depth, number, held, rest = ijson.ObjectBuilder(_Object), 0, 1, 0, ""
+    waiting: list[str] = []
     try:
-        for piece in chain(pieces, [None]):
-            if piece is None:
-                parser.send(re.sub(r"^\s*,\s*\]$", "]", rest.strip(_PADDING)).encode() or b" ")
-                parser.close()
-            else:
-                # The parser lets go of its buffer only where its input ends between two tokens.
-                held, rest = held + len(piece), rest + piece
-                if end := max(piece.rfind("}"), piece.rfind('",')) + 1:
-                    end += len(rest) - len(piece)
-                    parser.send(_NOT_A_NUMBER.sub("null", rest[:end]).encode())
-                    rest = rest[end:]
-            for event, value in events:
-                before, depth = depth, depth + _NESTING.get(event, 0)
-                if min(before, depth) >= in_array:
-                    builder.event(event, value)
-                    if depth == in_array:
-                        yield number, builder.value
-                        builder, number, held = ijson.ObjectBuilder(_Object), number + 1, 0
-            events.clear()
-            if held > MAX_LINE_CHARACTERS:
-                raise origin.error(
-                    f"one JSON value is longer than the limit of {MAX_LINE_CHARACTERS:,} "
-                    "characters. A large table must be an array of rows, or JSON Lines.",
-                    number,
-                )
+        for piece in pieces:
+            # The parser lets go of its buffer only where its input ends between two tokens.
+            if end := max(piece.rfind("}"), piece.rfind('",')) + 1:
+                text, waiting = "".join([*waiting, piece[:end]]), []
+                text = _NOT_A_NUMBER.sub('":null', text)
+                # In slices where it is dense, so that too many values are noticed in time.
+                step = BLOCK if text.count(",") > BLOCK else len(text)
+                for at in range(0, len(text), step):
+                    parser.send(text[at : at + step].encode())
+                    yield 0, events
+                    events.clear()
+            waiting.append(piece[end:])
+            yield len(piece), events
+        parser.send(re.sub(r"^,\s*\]$", "]", "".join(waiting).strip(_PADDING)).encode() or b" ")
+        parser.close()
+        yield 0, events
     except UserError:
         raise
     except (ijson.JSONError, ValueError) as error:
@@ -106,37 +151,9 @@ def _streamed_values(
             parser.close()
 
 
-def _objects(
-    values: Iterable[tuple[int, Any]], wanted: Sequence[Column], origin: Origin
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    for index, (number, value) in enumerate(values):
-        table = _table_inside(value, wanted) if index == 0 and isinstance(value, dict) else None
-        for row, item in [(number, value)] if table is None else enumerate(table, 1):
-            if isinstance(item, str):
-                item = {wanted[0].given or wanted[0].role: item}
-            if not isinstance(item, dict):
-                raise origin.error('a row must be an object, such as {"text": "..."}.', row)
-            yield row, item
-
-
-def _table_inside(value: dict[str, Any], wanted: Sequence[Column]) -> list[Any] | None:
-    """The rows of an object that is a whole table, in the layouts that pandas and APIs write."""
-    parts = list(value.values())
-    if is_header(list(value), wanted):
-        if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
-            return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-        if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-            return [{name: column[key] for name, column in value.items()} for key in parts[0]]
-        return None
-    names, rows = value.get("columns"), value.get("data")
-    if (
-        isinstance(names, list)
-        and isinstance(rows, list)
-        and all(isinstance(row, list) and len(row) == len(names) for row in rows)
-    ):
-        return [dict(zip(map(str, names), row, strict=True)) for row in rows]
-    if parts and all(isinstance(part, dict) for part in parts):
-        return [{"id": key, **part} for key, part in value.items()]
-    lists = [part for part in parts if isinstance(part, list) and part]
-    tables = [part for part in lists if isinstance(part[0], dict)]
-    return tables[0] if len(tables) == 1 else None
+def _too_large(limit: str, origin: Origin, number: int) -> UserError:
+    return origin.error(
+        f"one JSON value is past the limit of {limit}. "
+        "A large table must be an array of rows, or JSON Lines.",
+        number,
+    )

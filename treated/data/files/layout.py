@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from treated.data.files.cells import Cells, columns_of, is_blank
 from treated.data.files.columns import Request, is_usual_header
 from treated.data.files.headers import header_by_names
-from treated.data.files.origin import MAX_LINE_CHARACTERS
+from treated.data.files.origin import MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS
 from treated.lazy import cached_property
 
 DELIMITERS = "\t,;|"
@@ -58,6 +58,7 @@ class Layout:
 
 def find_layout(top: Sequence[str], request: Request) -> Layout:
     """The reading with the widest header of known names, or else with the most regular rows."""
+    top = list(map(_manageable, top))
     used = [delimiter for delimiter in DELIMITERS if any(delimiter in line for line in top)]
     if len(top) > 2 and all("\t" in line for line in top if line.strip()):
         used = ["\t"]
@@ -102,6 +103,12 @@ def next_cells(reader: Iterator[list[str]]) -> list[str] | None:
         return next(reader, None)
     finally:
         csv.field_size_limit(before)
+
+
+def _manageable(line: str) -> str:
+    """Millions of cells would take gigabytes, and the first show that there are too many."""
+    is_dense = sum(map(line.count, DELIMITERS)) > MAX_TEXT_CHARACTERS
+    return line[:MAX_TEXT_CHARACTERS] if is_dense else line
 
 
 def _cut(top: Sequence[str], delimiter: str) -> Layout:

@@ -9,7 +9,7 @@ from treated.data.files.origin import Origin
 from treated.data.labels import listed
 
 FASTTEXT_LINE = re.compile(r"^\s*__label__[^\s,;]+\s|\s__label__\S+\s*$")
-_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , |[ \t]*)")  # fastText's own examples have a comma
+_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , |\s*)")  # fastText's own examples have a comma
 
 
 def read_plain_lines(lines: Iterable[str], origin: Origin) -> Iterator[Record]:

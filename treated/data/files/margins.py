@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from treated.data.files.cells import Cells, columns_of, filled
 from treated.data.files.columns import MOST_TITLE_ROWS
 from treated.data.files.headers import bare
 from treated.data.files.origin import Origin
+from treated.data.labels import missing_labels
 
 NumberedRow = tuple[int, list[str]]
 
@@ -17,7 +19,12 @@ _TOTAL = re.compile(
     r"( (of )?(rows|records|count))?[\W\d]*(rows|records)?\W*",
     re.IGNORECASE,
 )
+_TYPE = re.compile(
+    r"(?i)(free[ -]?)?text|str(ing)?|(n?var)?char(acters)?(\(\w+\))?|words|int(eger|\d+)?|float\d*"
+    r"|number|numeric|bool(ean)?|date(time)?|class|categor(y|ical)|nominal|label|units?|types?"
+)
 _MOST_FOOTER_ROWS = 5
+_MOST_DESCRIPTIONS = 2  # as survey tools write
 
 
 def count_titles(rows: Sequence[list[str]]) -> int:
@@ -30,6 +37,35 @@ def count_titles(rows: Sequence[list[str]]) -> int:
     return 0
 
 
+def count_descriptions(header: list[str], rows: Sequence[list[str]]) -> int:
+    """Rows right under the header that give each column's unit, type or meaning."""
+    if filled(header) < 2 or not rows:
+        return 0
+    columns = columns_of(rows[_MOST_DESCRIPTIONS:], len(header))
+    return len(list(takewhile(lambda row: _describes(row, columns), rows[:_MOST_DESCRIPTIONS])))
+
+
+def _describes(cells: list[str], columns: Sequence[Cells]) -> bool:
+    """A row of data has an id, a number or a class like those of the others."""
+    pairs = [(cell.strip(), c) for cell, c in zip(cells, columns, strict=False) if cell.strip()]
+    typed = [(cell, c) for cell, c in pairs if c.counts and (c.are_classes or c.are_codes)]
+    if any(column.could_hold(cell) for cell, column in typed):
+        return False
+    strangers = [cell for cell, c in typed if c.counts.total() >= 3 and not missing_labels({cell})]
+    has_only_units = not cells[0].strip() and all(c.are_numbers for _, c in pairs)
+    has_only_types = all(_TYPE.fullmatch(cell) for cell, _ in pairs)
+    return (
+        (len(strangers) > 1 and any(column.are_codes for _, column in typed))
+        or any(map(_TYPE.fullmatch, strangers))
+        or has_only_units
+        or (has_only_types and (len(pairs) > 1 or not cells[0].strip()))
+    )
+
+
+def left_out(number: int, cells: Sequence[str], origin: Origin) -> None:
+    origin.warn(f"a row of no data was left out: {_shown(cells)}.", number, times=2)
+
+
 def without_ornaments(
     rows: Iterable[NumberedRow], top: Sequence[list[str]], origin: Origin
 ) -> Iterator[NumberedRow]:
@@ -40,7 +76,7 @@ def without_ornaments(
     for number, cells in rows:
         is_under_header = is_wide and number == len(top) + 1
         if (may_be_fenced and _is_fence(cells)) or (is_under_header and _is_rule_or_units(cells)):
-            origin.warn(f"a row of no data was left out: {_shown(cells)}.", number, times=2)
+            left_out(number, cells, origin)
         else:
             yield number, cells
 

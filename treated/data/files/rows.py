@@ -15,6 +15,7 @@ from treated.data.files.formats import (
     origin_of,
     read_records,
 )
+from treated.data.files.json_tables import joined_pieces
 from treated.data.files.origin import MAX_TEXT_CHARACTERS, Origin
 from treated.data.labels import listed, missing_labels, parse_label
 
@@ -57,7 +58,7 @@ def read_rows(
     if labelled is False:
         request = Request([text, ID], header)
     if isinstance(path, Path) and path.is_dir():
-        records = read_folder(path, origin, labelled=labelled)
+        records = read_folder(path, request, origin)
     else:
         records = read_records(path, request, origin)
     return _rows(records, origin, labelled)
@@ -119,6 +120,8 @@ def _id_of(value: object, place: int) -> str | int:
 def _as_text(value: object, role: str, origin: Origin, number: int) -> str:
     if isinstance(value, str):
         return value
+    if role == "text" and (text := joined_pieces(value)) is not None:
+        return text
     if isinstance(value, list | dict):
         raise origin.error(f"the {role} must be one value, not a list or an object.", number)
     if isinstance(value, bytes):

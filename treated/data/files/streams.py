@@ -2,12 +2,18 @@
 
 import gzip
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
 
-from treated.data.files.origin import MAX_LINE_CHARACTERS, Origin
+from treated.data.files.origin import (
+    MAX_LINE_CHARACTERS,
+    MAX_PACKING,
+    MOST_UNCHECKED_BYTES,
+    ROW_BYTES,
+    Origin,
+)
 
 BLOCK = 1 << 16
 
@@ -16,24 +22,39 @@ class Stream(io.RawIOBase):
     """Chunks as a file whose `read` gives what has arrived, without waiting for more."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks, self._rest = filter(None, chunks), b""
+        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
+        self.given = 0  # bytes so far
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        rest = self._rest or next(self._chunks, b"")
+        rest = self._rest or memoryview(next(self._chunks, b""))
         size = min(len(buffer), len(rest))
         buffer[:size], self._rest = rest[:size], rest[size:]
+        self.given += size
         return size
 
 
-def read_bytes(file: Any) -> tuple[bytes, Iterator[bytes]]:
+def read_bytes(file: Any, origin: Origin) -> tuple[bytes, Iterator[bytes]]:
     """The first lines that have arrived, and then the whole content; gunzipped if need be."""
-    head, chunks = peek(iter(partial(file.read1, BLOCK), b""), lambda head: len(head) > 1)
+    head, chunks = peek(iter(partial(file.read1, BLOCK), b""), size=2)
     if head.startswith(b"\x1f\x8b"):
-        chunks = iter(partial(gzip.GzipFile(fileobj=Stream(chunks)).read1, BLOCK), b"")
-    return peek(chunks)
+        chunks = _gunzipped(Stream(chunks), origin)
+    return peek(chunks, size=BLOCK, live=not file.seekable())
+
+
+def _gunzipped(packed: Stream, origin: Origin) -> Iterator[bytes]:
+    """What packs too well is held back, so a bomb is refused before its rows take any time."""
+    held, size = [], 0
+    for chunk in iter(partial(gzip.GzipFile(fileobj=packed).read1, BLOCK), b""):
+        held.append(chunk)
+        size += len(chunk) + ROW_BYTES * max(chunk.count(b"\n"), chunk.count(b"\r"))
+        origin.check_packing(size, packed.given)
+        if size <= MAX_PACKING * packed.given // 2 or size > MOST_UNCHECKED_BYTES:
+            yield from held
+            held = []
+    yield from held
 
 
 def whole_lines(pieces: Iterable[str], origin: Origin) -> Iterator[str]:
@@ -57,12 +78,12 @@ def _ends_a_line(head: bytes) -> bool:
 
 
 def peek(
-    chunks: Iterator[bytes], enough: Callable[[bytes], bool] = _ends_a_line
+    chunks: Iterator[bytes], *, size: int, live: bool = False
 ) -> tuple[bytes, Iterator[bytes]]:
-    """The start, of about a block at most, and then all chunks again."""
+    """The start, and then all chunks again. A `live` source is not waited for past a line end."""
     head = b""
     for chunk in chunks:
         head += chunk
-        if len(head) >= BLOCK or enough(head):
+        if len(head) >= size or (live and _ends_a_line(head)):
             break
     return head, chain([head], chunks)

@@ -1,9 +1,8 @@
 """Records from rows of cells, as in CSV and worksheets, or from rows that carry their keys."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from itertools import chain, islice
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
 
 from treated.data.files.cells import columns_of, is_blank
 from treated.data.files.choice import Choice
@@ -17,39 +16,49 @@ from treated.data.files.columns import (
 from treated.data.files.headers import bare, outranks
 from treated.data.files.margins import (
     NumberedRow,
+    count_descriptions,
     count_titles,
     is_total,
+    left_out,
     without_footer,
     without_ornaments,
 )
 from treated.data.files.origin import Origin
+from treated.data.files.overflow import Overflow
+from treated.data.files.sampling import sample_of
 from treated.errors import UserError
-
-T = TypeVar("T", bound=Sized)
 
 
 def table_records(
-    top: Sequence[list[str]], rows: Iterator[NumberedRow], request: Request, origin: Origin
+    top: Sequence[list[str]],
+    rows: Iterator[NumberedRow],
+    request: Request,
+    origin: Origin,
+    delimiter: str | None = None,
 ) -> Iterator[Record]:
     """`top` is the header with any titles above it, or nothing; `rows` are all that follow."""
     header = top[-1] if top else []
     if titles := sum(not is_blank(cells) for cells in top[:-1]):
         origin.warn(f"this is the header; rows above it were left out: {titles}.", len(top))
     rows = without_ornaments(_data_rows(rows, top, request, origin), top, origin)
-    sample, rows = look_ahead(rows, request.sample_rows)
-    if not header and (titles := count_titles([cells for _, cells in sample])):
-        origin.warn(
-            f"the table starts here; rows above were left out: {titles}.", sample[titles][0]
-        )
-        sample, rows = sample[titles:], islice(rows, titles, None)
-    cells_seen = [cells for _, cells in sample]
-    names = header or [""] * max(map(len, cells_seen), default=1)
-    body = [cells for cells in cells_seen if not is_total(cells)] or cells_seen
+    sample, rows = sample_of(rows, request.sample_rows, origin)
+    seen = [cells for _, cells in sample]
+    above = count_descriptions(header, seen) if header else count_titles(seen)
+    if above and not header:
+        origin.warn(f"the table starts here; rows above were left out: {above}.", sample[above][0])
+    for number, cells in sample[: above if header else 0]:
+        left_out(number, cells, origin)
+    seen, rows = seen[above:], islice(rows, above, None)
+    names = header or [""] * max(map(len, seen), default=1)
+    body = [cells for cells in seen if not is_total(cells)] or seen
     choice = Choice(names, body, request.columns, origin, len(top) or None)
+    columns = columns_of(body, len(names))
     needed = [(c.role, choice.places.get(c.role, 0)) for c in request.columns if c.required]
-    # Cells to the right of these have no name, and are not read.
+    # Cells to the right of these have no name.
     last = max(*choice.places.values(), *(i for i, name in enumerate(header) if name.strip()), 0)
-    for number, cells in without_footer(rows, columns_of(body, len(names)), origin):
+    texts = [place for role, place in needed if role != "label"]
+    overflow = Overflow(body, columns, max(texts), last, delimiter, origin)
+    for number, cells in without_footer(rows, columns, origin):
         for role, place in needed:
             if place >= len(cells):
                 raise origin.error(
@@ -59,8 +68,8 @@ def table_records(
                 )
         if header and len(cells) <= last:
             origin.warn("a row has fewer cells than the header.", number)
-        elif header and not is_blank(cells[last + 1 :]):
-            origin.warn("cells in columns without a name were not read.", number, times=10)
+        elif header and len(cells) > last + 1:
+            cells = overflow.mended(number, cells)
         yield choice.record(number, cells)
 
 
@@ -68,7 +77,7 @@ def mapping_records(
     rows: Iterator[tuple[int, Mapping[str, Any]]], request: Request, origin: Origin
 ) -> Iterator[Record]:
     """The first row's keys are the columns. No later row falls back on another key."""
-    sample, rows = look_ahead(rows, request.sample_rows)
+    sample, rows = sample_of(rows, request.sample_rows, origin)
     if not sample:
         return
     first_number, first = sample[0]
@@ -89,7 +98,7 @@ def mapping_records(
             found = [keys[index] for index in column.matches(keys)]
             if not column.required:
                 record.values.pop(column.role, None)
-                if found:
+                if found and (place is not None or not column.matches(names)):
                     record.values[column.role] = row[found[0]]
             elif place is not None and found:
                 cause = f"the {column.role} is under {found[0]!r} here, but under {names[place]!r}"
@@ -99,32 +108,9 @@ def mapping_records(
         yield record
 
 
-def look_ahead(
-    rows: Iterator[T], count: int | None, most_size: float = math.inf
-) -> tuple[list[T], Iterator[T]]:
-    """The first rows, and all rows again. A fault among them waits until its row is reached."""
-    sample: list[T] = []
-    try:
-        for row in islice(rows, count):
-            sample.append(row)
-            most_size -= len(row)
-            if most_size < 0:
-                break
-    except UserError as fault:
-        if count is None or not sample:
-            raise
-        return sample, _ending_in(fault, sample)
-    return sample, chain(sample, rows)
-
-
 def two_headers(origin: Origin, header_row: int, row: int) -> UserError:
     cause = f"this looks like the header, but so does row {header_row}."
     return origin.error(f"{cause} Delete the rows above the header.", row)
-
-
-def _ending_in(fault: UserError, rows: Iterable[T]) -> Iterator[T]:
-    yield from rows
-    raise fault
 
 
 def _data_rows(

@@ -1,23 +1,28 @@
 """Excel workbooks: the one visible sheet that has the wanted columns."""
 
+import os
 import re
 import warnings
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
-from zipfile import BadZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import openpyxl
 
 from treated.data.files.cells import is_blank
 from treated.data.files.columns import MOST_TITLE_ROWS, SAMPLE_ROWS, Record, Request, missing_column
 from treated.data.files.headers import header_by_cells, header_by_names, outranks
-from treated.data.files.origin import Origin
+from treated.data.files.origin import MAX_LINE_CHARACTERS, ROW_BYTES, Origin
+from treated.data.files.streams import BLOCK
 from treated.data.files.table import table_records
 from treated.data.labels import listed
 from treated.errors import UserError
 
+MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked: a full sheet of some twenty columns
+_MOST_ROWS = 1 << 20
 # XML cannot hold control characters, so Excel writes a carriage return as _x000D_.
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F]|FFF[EF])_")
 # What openpyxl lets through from a broken archive; the XML parsers raise SyntaxError.
@@ -35,10 +40,44 @@ def read_workbook(file: IO[bytes], request: Request, origin: Origin) -> Iterator
         ) from error
 
 
+class _Size:
+    """What a workbook unpacks to. Its archive is measured before openpyxl holds any of it."""
+
+    def __init__(self, file: IO[bytes], origin: Origin) -> None:
+        self._origin, self._packed, self._size = origin, file.seek(0, os.SEEK_END), 0
+        with ZipFile(file) as archive:
+            parts = archive.infolist()
+            if (declared := sum(part.file_size for part in parts)) > MAX_WORKBOOK_BYTES:
+                cause = f"it unpacks to more than the limit of {MAX_WORKBOOK_BYTES:,} bytes."
+                raise origin.error(f"{cause} Save it as CSV.")
+            origin.check_packing(declared, self._packed)
+            for part in parts:
+                self._scan(archive, part)
+        self._size = 0
+
+    def add(self, size: int) -> None:
+        self._size += size
+        self._origin.check_packing(self._size, self._packed)
+
+    def _scan(self, archive: ZipFile, part: ZipInfo) -> None:
+        if part.compress_type not in (ZIP_STORED, ZIP_DEFLATED) or part.flag_bits & 1:
+            raise BadZipFile("it is encrypted, or packed as no workbook is")
+        part.file_size += BLOCK  # so that a part that is larger than it says fails its checksum
+        has_rows, run = re.search("worksheets/|sharedStrings", part.filename), 0
+        with archive.open(part) as content:
+            for block in iter(partial(content.read, BLOCK), b""):
+                self.add(len(block) + ROW_BYTES * (block.count(b"<") - block.count(b"</")))
+                run = 0 if re.search(rb"[<:](row|si)[ >]", block) else run + len(block)
+                if has_rows and run > MAX_LINE_CHARACTERS:
+                    cause = f"a row is longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
+                    raise self._origin.error(cause)
+
+
 def _records(file: IO[bytes], request: Request, origin: Origin) -> Iterator[Record]:
+    size = _Size(file, origin)
     sheets = {}
     for sheet in _open(file, data_only=False).worksheets:
-        rows = _rows(sheet, file, origin)
+        rows = _rows(sheet, file, size, origin)
         top = list(islice(rows, SAMPLE_ROWS)) if sheet.sheet_state == "visible" else []
         if not all(map(is_blank, top)):
             sheets[sheet.title] = top, rows
@@ -79,10 +118,12 @@ def _open(file: IO[bytes], *, data_only: bool) -> Any:
     return book
 
 
-def _rows(sheet: Any, file: IO[bytes], origin: Origin) -> Iterator[list[str]]:
+def _rows(sheet: Any, file: IO[bytes], size: _Size, origin: Origin) -> Iterator[list[str]]:
     # openpyxl gives formulas or their saved results, never both; most sheets need only one pass.
     results = None
     for number, row in enumerate(sheet.iter_rows(), 1):
+        if number > _MOST_ROWS:
+            raise origin.error(f"a sheet has more rows than Excel's limit of {_MOST_ROWS:,}.")
         values = [cell.value for cell in row]
         if formulas := [index for index, cell in enumerate(row) if cell.data_type == "f"]:
             results = results or enumerate(_open(file, data_only=True)[sheet.title].iter_rows(), 1)
@@ -92,12 +133,13 @@ def _rows(sheet: Any, file: IO[bytes], origin: Origin) -> Iterator[list[str]]:
                     origin.warn("formulas with no saved result are read as typed.", number)
                 else:
                     values[index] = saved[index].value
-        yield [_as_text(value) for value in values]
+        cells = ["" if value is None else _as_text(value) for value in values]
+        # One stored string can fill any number of cells, and a far cell makes a long row.
+        size.add(8 * len(cells) + len("".join(cells)))
+        yield cells
 
 
 def _as_text(value: object) -> str:
-    if value is None:
-        return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), str(value))
