@@ -1,6 +1,8 @@
 """`treated serve` under concurrent clients on loopback, against the library on the same reviews.
 
 python -m experiments.bench_serve --guard runs/imdb-cnn/guard --out serve.json
+
+With --floods-only it needs no data set, and measures only how a short request fares in a flood.
 """
 
 import argparse
@@ -15,14 +17,15 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import aiohttp
+import httpx
 import psutil
 
-from experiments.bench_detect import write_rows
+from experiments.bench_detect import DEGREES, OPENINGS, OPINIONS, write_rows
 from treated import Guard
 from treated.data.datasets import load_splits
 from treated.guard.streaming import BATCH_SIZE
@@ -31,6 +34,17 @@ from treated.pipeline.provenance import hardware
 CLIENTS = 32
 REQUEST_TEXTS = (1, 16)
 ROUND_TEXTS = 512  # the two sides take turns, so that a change in the machine's load hits both
+# Requests, texts in each, characters in each text, and whether the letters are spaced, which is the
+# guard's slowest case.
+FLOODS = {
+    "many texts": (40, 10_000, 300, False),
+    "texts of 19,000 characters": (40, 150, 19_000, False),
+    "texts of a million characters": (40, 3, 1_000_000, False),
+    "more requests than places": (400, 64, 1000, False),
+    "spaced letters": (40, 150, 19_000, True),
+    "a million spaced letters": (40, 3, 1_000_000, True),
+}
+SECONDS_AFTER_FLOOD = 3
 
 
 def batched(texts: list[str], size: int) -> list[list[str]]:
@@ -40,6 +54,7 @@ def batched(texts: list[str], size: int) -> list[list[str]]:
 class Server:
     def __init__(self, process: psutil.Popen, port: int) -> None:
         self.process = process
+        self.port = port
         self.url = f"http://127.0.0.1:{port}/v1/verdicts"
 
     def cpu_seconds(self) -> float:
@@ -81,6 +96,10 @@ def serving(
             yield server
         finally:
             process.terminate()
+            with suppress(psutil.TimeoutExpired):
+                process.wait(5)
+            if process.poll() is None:
+                process.kill()
 
 
 def compare(guard: Guard, server: Server, texts: list[str], request_texts: int) -> dict[str, Any]:
@@ -118,32 +137,84 @@ def measure_memory(server: Server, count: int) -> dict[str, Any]:
     return {"texts": count, "errors": errors, "mb_by_quarter": sizes}
 
 
+def flood_body(texts: int, characters: int, spaced: bool) -> bytes:
+    """Made-up words among real ones, so that no cache answers for the guard."""
+    rng = random.Random(0)
+    words = " ".join(OPENINGS + DEGREES + OPINIONS).split()
+    words += ["".join(rng.choices("etaoinshrdlu", k=6)) for _ in words]
+    prose = " ".join(rng.choices(words, k=texts * characters // 4))
+    prose = " ".join(prose) if spaced else prose
+    starts = range(0, texts * characters, characters)
+    return json.dumps({"texts": [prose[at : at + characters] for at in starts]}).encode()
+
+
+def measure_flood(server: Server, requests: int, body: bytes) -> dict[str, Any]:
+    """One client sends every request and then hangs up. The short ones come from its address."""
+    head = b"POST /v1/verdicts HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
+    request = head + b"Content-Length: %d\r\n\r\n" % len(body) + body
+    with httpx.Client(timeout=60, trust_env=False) as http:
+
+        def short() -> dict[str, Any]:
+            started, status = time.perf_counter(), None
+            with suppress(httpx.TimeoutException):
+                status = http.post(server.url, json={"texts": ["A fine film."]}).status_code
+            return {"status": status, "seconds": round(time.perf_counter() - started, 3)}
+
+        short()  # the first unknown word loads tables
+        idle = short()
+        with ExitStack() as connections:
+            for _ in range(requests):
+                connection = socket.create_connection(("127.0.0.1", server.port))
+                connections.enter_context(connection).sendall(request)
+            during = short()
+        time.sleep(SECONDS_AFTER_FLOOD)
+        return {"idle": idle, "during": during, "after": short()}
+
+
+def measure_floods(guard: Path, flags: Sequence[str]) -> dict[str, Any]:
+    results = {}
+    for name, (requests, texts, characters, spaced) in FLOODS.items():
+        with serving(guard, flags=flags) as server:
+            results[name] = measure_flood(server, requests, flood_body(texts, characters, spaced))
+        results[name]["load"] = round(os.getloadavg()[0], 1)
+    return results
+
+
+def measure_throughput(folder: Path, count: int, volume: int) -> dict[str, Any]:
+    reviews = [example.text for example in load_splits(name="imdb", seed=0).test]
+    drawn = random.Random(0).sample(reviews, count * len(REQUEST_TEXTS) + BATCH_SIZE)
+    warm_up, parts = drawn[:BATCH_SIZE], batched(drawn[BATCH_SIZE:], count)
+    guard = Guard.load(folder)
+    with serving(folder) as server:
+        guard(warm_up)
+        server.ask(warm_up, 1)
+        return {
+            "guard": repr(guard),
+            "clients": CLIENTS,
+            "reviews": count,
+            "loads": [
+                compare(guard, server, texts, size)
+                for texts, size in zip(parts, REQUEST_TEXTS, strict=True)
+            ],
+            "volume": measure_memory(server, volume),
+        }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--guard", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--reviews", type=int, default=4096, help="for each size of request")
     parser.add_argument("--volume", type=int, default=200_000, help="distinct short texts")
+    parser.add_argument("--floods-only", action="store_true")
+    parser.add_argument("--classifier", metavar="module:name", help="with --floods-only")
     arguments = parser.parse_args()
 
-    reviews = [example.text for example in load_splits(name="imdb", seed=0).test]
-    drawn = random.Random(0).sample(reviews, arguments.reviews * len(REQUEST_TEXTS) + BATCH_SIZE)
-    warm_up, parts = drawn[:BATCH_SIZE], batched(drawn[BATCH_SIZE:], arguments.reviews)
-    guard = Guard.load(arguments.guard)
-    with serving(arguments.guard) as server:
-        guard(warm_up)
-        server.ask(warm_up, 1)
-        results = {
-            "guard": repr(guard),
-            "hardware": hardware(),
-            "clients": CLIENTS,
-            "reviews": arguments.reviews,
-            "loads": [
-                compare(guard, server, texts, size)
-                for texts, size in zip(parts, REQUEST_TEXTS, strict=True)
-            ],
-            "volume": measure_memory(server, arguments.volume),
-        }
+    results = {"hardware": hardware()}
+    if not arguments.floods_only:
+        results |= measure_throughput(arguments.guard, arguments.reviews, arguments.volume)
+    flags = ["--classifier", arguments.classifier] if arguments.classifier else []
+    results["floods"] = measure_floods(arguments.guard, flags)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     arguments.out.write_text(json.dumps(results, indent=2) + "\n")
     print(json.dumps(results, indent=2))

@@ -18,4 +18,5 @@ ENV PATH=/opt/treated/bin:$PATH
 EXPOSE 8000
 HEALTHCHECK --start-period=60s \
     CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health')"]
+# The server refuses to start on this address without TREATED_API_KEY, or the argument --no-key.
 ENTRYPOINT ["treated", "serve", "/guard", "--host", "0.0.0.0"]

@@ -2,6 +2,7 @@
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,10 @@ def classify(texts):
             raise ValueError(f"Cannot read {text}")
         if match := re.match(r"hold <(.*)>", text):
             Path(match[1], "entered").touch()
-            until(Path(match[1], "released").exists)
+            with ThreadPoolExecutor(1) as pool:  # Python waits for such a thread at exit
+                pool.submit(until, Path(match[1], "released").exists)
+        if text == "backtrack":  # for hours, and no other thread of Python runs meanwhile
+            re.match(r"(a+)+b", "a" * 40)
     positive = expit([sum(WEIGHTS.get(word, 0) for word in text.split()) for text in texts])
     return np.stack([1 - positive, positive], axis=-1)
 

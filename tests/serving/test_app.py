@@ -9,7 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from tests.guard.test_bundle import FIXTURE
-from tests.serving.scripted import scripted_guard
+from tests.serving.scripted import scripted_guard, until
 from treated import UserError, Verdict
 from treated.cli import main
 from treated.serving import create_app
@@ -76,8 +76,9 @@ def test_a_malformed_body_gets_a_short_answer_that_does_not_quote_it(client, rou
     assert "secret" not in answer.text + caplog.text
 
 
-def test_a_forgotten_content_type_is_named(client):
-    answer = client.post(VERDICTS, content=b'{"texts": ["good"]}')
+@pytest.mark.parametrize("route", [VERDICTS, LITELLM])
+def test_a_forgotten_content_type_is_named(client, route):
+    answer = client.post(route, content=b'{"texts": ["good"]}')
     assert answer.status_code == 422 and "Content-Type" in answer.text
 
 
@@ -86,16 +87,56 @@ def test_a_failing_classifier_is_a_500_that_does_not_quote_the_text(client):
     assert answer.status_code == 500 and "ivy" not in answer.text
 
 
-def test_a_full_server_sheds_load_stays_healthy_and_recovers(hold):
+def test_a_full_server_sheds_load_says_so_and_recovers(hold):
     with serving(max_requests=1) as client, ThreadPoolExecutor() as pool:
         first = pool.submit(client.post, VERDICTS, json={"texts": [hold.text]})
         hold.wait()
         shed, health = client.post(VERDICTS, json={"texts": ["good"]}), client.get("/health")
         hold.release()
         assert (shed.status_code, shed.headers["Retry-After"]) == (503, "1")
-        assert health.json() == {"status": "ok"}
+        assert (health.status_code, health.json()) == (503, {"status": "full"})
         assert first.result().status_code == 200
+        assert client.get("/health").json() == {"status": "ok"}
         assert client.post(VERDICTS, json={"texts": ["good"]}).status_code == 200
+
+
+def test_a_hung_guard_times_out_and_is_reported_until_it_answers_again(hold):
+    with serving(guard_timeout=0.5) as client:
+        assert client.post(VERDICTS, json={"texts": [hold.text]}).status_code == 504
+        assert client.post(VERDICTS, json={"texts": ["good"]}).status_code == 503
+        health = client.get("/health")
+        assert (health.status_code, health.json()) == (503, {"status": "hung"})
+        hold.release()
+        until(lambda: client.get("/health").status_code == 200)
+        assert client.post(VERDICTS, json={"texts": ["good"]}).status_code == 200
+
+
+@pytest.mark.parametrize("key", [None, "sesame"])
+@pytest.mark.parametrize(
+    ("address", "headers", "local"),
+    [
+        ("testclient", {}, True),
+        ("127.0.0.1", {}, True),
+        ("::1", {}, True),
+        ("::ffff:127.0.0.1", {}, True),
+        ("192.0.2.1", {}, False),
+        ("::ffff:192.0.2.1", {}, False),
+        ("192.0.2.1", {"X-Forwarded-For": "127.0.0.1", "Host": "localhost"}, False),
+        ("127.0.0.1", {"X-Forwarded-For": "127.0.0.1"}, False),
+        ("127.0.0.1", {"X-Real-IP": "192.0.2.1"}, False),
+        ("127.0.0.1", {"Forwarded": "for=192.0.2.1"}, False),
+    ],
+)
+def test_scores_are_for_callers_on_loopback_or_with_the_key(
+    address, headers, local, key, monkeypatch
+):
+    if key:
+        monkeypatch.setenv("TREATED_API_KEY", key)
+    headers = headers | {"X-API-Key": key or "made up"}
+    with TestClient(create_app(scripted_guard()), client=(address, 1), headers=headers) as client:
+        (verdict,) = client.post(VERDICTS, json={"texts": ["great"]}).json()["verdicts"]
+    shown = [field.name for field in fields(Verdict)] if local or key else ["label", "flagged"]
+    assert list(verdict) == shown
 
 
 def test_hidden_scores_leave_a_label_and_a_flag():
@@ -134,25 +175,6 @@ def test_an_unusable_key_does_not_open_the_server(key, monkeypatch):
     monkeypatch.setenv("TREATED_API_KEY", key)
     with pytest.raises(UserError, match="TREATED_API_KEY"):
         serving()
-
-
-@pytest.mark.parametrize(
-    ("texts", "reason"),
-    [
-        (None, None),
-        (["great"], None),
-        (["great", "awful"], "A text is labelled negative."),
-        (["great", "fine"], "A text looks adversarial."),
-    ],
-)
-@pytest.mark.parametrize("hidden", [False, True])
-def test_litellm_is_told_to_block_a_protected_or_flagged_text(texts, reason, hidden):
-    guard = scripted_guard()
-    guard.protect, guard.threshold = ("negative",), guard.scores(["good"])[0]
-    with serving(guard, hide_scores=hidden) as client:
-        answer = client.post(LITELLM, json={"texts": texts, "input_type": "request"}).json()
-    blocked = {"action": "BLOCKED", "blocked_reason": "A text was refused." if hidden else reason}
-    assert answer == (blocked if reason else {"action": "NONE"})
 
 
 def test_metrics_count_requests_verdicts_and_drift(caplog):

@@ -1,5 +1,6 @@
 """The command itself, on a port of its own on loopback."""
 
+import json
 import os
 import re
 import signal
@@ -142,13 +143,35 @@ def test_a_trickle_does_not_keep_a_connection_open(server, start):
         until(lambda: connection.sendall(b"a"))
 
 
-def test_the_time_limit_is_not_on_the_guard(server, hold):
+def test_the_request_timeout_spares_an_idle_connection_until_its_next_request(server):
+    with server.send(b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n") as connection:
+        until(lambda: connection.recv(1000).endswith(b'"ok"}'))
+        assert status(server.send(POST)) == 408  # so the limit has passed for the first as well
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n" + POST)
+        with connection.makefile("rb") as answers:
+            assert re.findall(rb"HTTP/1.1 (\d+)", answers.read()) == [b"200", b"408"]
+
+
+def test_the_request_timeout_is_not_on_the_guard(server, hold):
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(server.judge, hold.text)
         hold.wait()
         assert status(server.send(POST)) == 408  # so the limit has passed for the first as well
         hold.release()
         assert len(answer.result()["verdicts"]) == 1
+
+
+def test_a_request_is_dropped_when_its_client_hangs_up(server, hold):
+    def posted(text):
+        body = json.dumps({"texts": [text]}).encode()
+        return server.send(POST + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+
+    with posted(hold.text):
+        hold.wait()
+        posted("bad").close()
+    until(lambda: 'status="499"} 2.0' in server.http.get("/metrics").text)
+    hold.release()
+    assert server.judge("great")["verdicts"][0]["label"] == "positive"
 
 
 def test_no_text_reaches_the_log(server):
@@ -175,6 +198,32 @@ def assert_stops_cleanly(server, hold):
 def test_shutdown_finishes_what_is_in_flight(tmp_path, hold):
     with serving(tmp_path) as server:
         assert_stops_cleanly(server, hold)
+
+
+def test_a_hung_classifier_does_not_outlive_sigterm(tmp_path, hold):
+    with serving(tmp_path, "--guard-timeout", 1) as server, ThreadPoolExecutor() as pool:
+        answer = pool.submit(server.http.post, "/v1/verdicts", json={"texts": [hold.text]})
+        hold.wait()
+        server.process.terminate()
+        assert answer.result().status_code == 504
+        assert server.process.wait(PATIENCE / 2) == 0  # the classifier gives up after PATIENCE
+
+
+def test_a_classifier_that_freezes_python_ends_the_process(tmp_path):
+    with serving(tmp_path, "--guard-timeout", 1) as server:
+        with pytest.raises((httpx.RemoteProtocolError, httpx.ReadError)):
+            server.judge("backtrack")
+        assert server.process.wait(PATIENCE) == 1
+    assert "in classify" in server.log.read_text()
+
+
+@pytest.mark.slow
+def test_a_hung_worker_is_replaced(tmp_path, hold):
+    with serving(tmp_path, "--workers", 2, "--guard-timeout", 1) as server:
+        server.workers(2)
+        assert server.http.post("/v1/verdicts", json={"texts": [hold.text]}).status_code == 504
+        server.workers(3)
+        assert all(server.judge("great") for _ in range(10))
 
 
 @pytest.mark.slow
@@ -255,3 +304,10 @@ def test_listening_beyond_loopback_takes_a_key_or_no_key(host, bound, capsys, mo
 def test_loopback_needs_neither(host, bound):
     main(["serve", str(FIXTURE), "--host", host])
     assert bound
+
+
+def test_the_docker_image_needs_a_key_too(bound, capsys):
+    dockerfile = (Path(__file__).parents[2] / "packaging/Dockerfile").read_text()
+    _program, *arguments = json.loads(dockerfile.partition("\nENTRYPOINT ")[2])
+    assert main(arguments) == 2 and not bound
+    assert "TREATED_API_KEY" in capsys.readouterr().err

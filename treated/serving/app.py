@@ -1,9 +1,11 @@
 """The ASGI application."""
 
+import asyncio
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Hashable, Iterable
+from contextlib import asynccontextmanager, closing, nullcontext
 from dataclasses import asdict
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -12,29 +14,36 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from treated import __version__
+from treated.errors import names_from
 from treated.guard import Guard, Verdict
-from treated.serving import messages
-from treated.serving.api_key import RequireKey, read_api_key
+from treated.serving import litellm, messages
+from treated.serving.access import RequireKey, is_local, read_api_key
 from treated.serving.batching import Batcher
+from treated.serving.conversation import DEFAULT_ROLES, ROLES
 from treated.serving.monitoring import CountRequests, Metrics
-from treated.serving.refusals import DOCUMENTED, add_refusals
+from treated.serving.refusals import DOCUMENTED, RETRY, add_refusals
+
+GUARD_TIMEOUT = 30  # seconds
 
 
 def create_app(
     guard: Guard | str | PathLike[str],
     *,
     hide_scores: bool = False,
-    max_body_bytes: int = 4_000_000,
+    roles: Iterable[str] = DEFAULT_ROLES,
+    max_body_bytes: int | None = None,
     max_requests: int = 256,
+    guard_timeout: float = GUARD_TIMEOUT,
     **load_options: Any,
 ) -> FastAPI:
     """An application for a guard, or for a bundle's folder and the options of `Guard.load`.
 
     A bundle is loaded when the application starts, so under a pre-forking server each worker loads
-    its own, after the fork.
+    its own, after the fork. The other options are the flags of `treated serve`.
     """
     if isinstance(guard, Guard) and load_options:
         raise TypeError(f"A guard that is already loaded takes no {', '.join(load_options)}.")
+    roles = names_from(ROLES, roles, "roles")
     key, metrics = read_api_key(), Metrics()
 
     @asynccontextmanager
@@ -43,10 +52,11 @@ def create_app(
 
         def judge(texts: list[str]) -> list[Verdict]:
             metrics.batches.observe(len(texts))
-            return loaded(texts)
+            with app.state.watching():
+                return loaded(texts)
 
         metrics.watch(loaded)
-        with closing(Batcher(judge, max_requests)) as batcher:
+        with closing(Batcher(judge, max_requests, guard_timeout, app.state.on_hang)) as batcher:
             app.state.guard, app.state.batcher = loaded, batcher
             yield
 
@@ -55,19 +65,29 @@ def create_app(
         summary="Classifies texts, and flags those that look adversarial.",
         version=__version__,
         lifespan=lifespan,
-        max_body_size=max_body_bytes,
+        max_body_size=max_body_bytes or messages.MAX_BODY_BYTES,
         redoc_url=None,
     )
+    # What to do about a hung classifier is for whoever owns the process: see server.py.
+    app.state.watching, app.state.on_hang = nullcontext, lambda: None
     # This dependency only describes the key in OpenAPI; RequireKey checks it.
     security = [Security(HTTPBearer(auto_error=False))] if key else []
-    app.include_router(
-        _verdict_routes(metrics, hide_scores), dependencies=security, responses=DOCUMENTED
-    )
+    judged = partial(_judged, metrics)
+    for router in (
+        _verdicts_route(judged, hide_scores=hide_scores, has_key=key is not None),
+        litellm.guardrail_route(judged, roles, max_body_bytes),
+    ):
+        app.include_router(router, dependencies=security, responses=DOCUMENTED)
 
-    @app.get("/health")
-    async def health() -> messages.Health:
-        """Answers once the guard is loaded, however full the queue is."""
-        return messages.Health()
+    @app.get("/health", responses={503: {"model": messages.Health}})
+    async def health(request: Request, response: Response) -> messages.Health:
+        """503 if the guard has hung, or if the caller's shortest request would find no room."""
+        batcher = request.app.state.batcher
+        if not (batcher.hung or batcher.room.is_full_for(_client(request))):
+            return messages.Health(status="ok")
+        response.status_code = 503
+        response.headers.update(RETRY)
+        return messages.Health(status="hung" if batcher.hung else "full")
 
     @app.get("/metrics", response_class=Response, dependencies=security)
     def prometheus_metrics() -> Response:
@@ -81,39 +101,47 @@ def create_app(
     return app
 
 
-def _verdict_routes(metrics: Metrics, hide_scores: bool) -> APIRouter:
+def _verdicts_route(judged: litellm.Judged, *, hide_scores: bool, has_key: bool) -> APIRouter:
     router = APIRouter()
+    full: Any = messages.Verdicts if has_key else messages.Verdicts | messages.BareVerdicts
 
-    async def judged(texts: list[str], request: Request) -> list[Verdict]:
-        verdicts = await request.app.state.batcher.verdicts(texts, request.is_disconnected)
-        metrics.count(verdicts)
-        return verdicts
-
-    def shown(verdict: Verdict) -> dict[str, Any]:
-        if hide_scores:
-            return {name: getattr(verdict, name) for name in messages.BareVerdict.model_fields}
-        return asdict(verdict)
-
-    @router.post(
-        "/v1/verdicts", response_model=messages.BareVerdicts if hide_scores else messages.Verdicts
-    )
+    @router.post("/v1/verdicts", response_model=messages.BareVerdicts if hide_scores else full)
     async def verdicts(body: messages.VerdictsRequest, request: Request) -> Response:
-        """One verdict for each text, in order, as `treated detect` prints it."""
-        answer = {"verdicts": list(map(shown, await judged(body.texts, request)))}
+        """One verdict for each text, in order, as `treated detect` prints it.
+
+        A caller who has no key and is not on loopback gets only labels and flags.
+        """
+        trusted = has_key or is_local(request.scope)
+        shown = asdict if trusted and not hide_scores else _bare
+        answer = {"verdicts": [shown(each) for each in await judged(body.texts, request, None)]}
         return Response(json.dumps(answer), media_type="application/json")
 
-    @router.post("/beta/litellm_basic_guardrail_api", response_model_exclude_none=True)
-    async def litellm_guardrail(
-        body: messages.GuardrailRequest, request: Request
-    ) -> messages.GuardrailAnswer:
-        """Blocks if any text has a protected label, or is flagged."""
-        protected = getattr(request.app.state.guard, "protect", ())
-        for verdict in await judged(body.texts or [], request):
-            if verdict.flagged or verdict.label in protected:
-                cause = "looks adversarial" if verdict.flagged else f"is labelled {verdict.label}"
-                # LiteLLM passes the reason on to whoever wrote the text.
-                reason = "A text was refused." if hide_scores else f"A text {cause}."
-                return messages.GuardrailAnswer(action="BLOCKED", blocked_reason=reason)
-        return messages.GuardrailAnswer(action="NONE")
-
     return router
+
+
+def _bare(verdict: Verdict) -> dict[str, Any]:
+    return {name: getattr(verdict, name) for name in messages.BareVerdict.model_fields}
+
+
+async def _judged(
+    metrics: Metrics, texts: list[str], request: Request, caller: Hashable
+) -> list[Verdict]:
+    hung_up = asyncio.create_task(_until_disconnected(request))
+    try:
+        verdicts = await request.app.state.batcher.verdicts(
+            texts, _client(request, caller), hung_up
+        )
+    finally:
+        hung_up.cancel()
+    metrics.count(verdicts)
+    return verdicts
+
+
+async def _until_disconnected(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+def _client(request: Request, caller: Hashable = None) -> Hashable:
+    """Who shares the guard with whom. A gateway names the `caller` that it speaks for."""
+    return request.client and request.client.host, caller

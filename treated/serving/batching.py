@@ -1,108 +1,129 @@
 """Lets concurrent requests share the guard's batches, without any of them holding up the rest.
 
-A request is cut into parts, and queues one part at a time, so large and small requests take turns.
-A long text cannot be cut, so it is judged in a second queue, on a thread of its own.
+A request is cut into parts, and queues one part at a time. Parts are served by weighted fair
+queueing: each client gets an equal share of the guard, which its requests share equally, so a small
+request overtakes large ones. A long text cannot be cut, so it is judged in a second queue, on a
+thread of its own.
 """
 
 import asyncio
 import logging
+import threading
 import traceback
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future
 from itertools import islice
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from treated.guard import Verdict
+from treated.serving.admission import Room, Ticket
+from treated.serving.refusals import Abandoned, GuardFailed, GuardHung, TimedOut
 
 log = logging.getLogger(__name__)
 
 LONG_TEXT = 20_000  # characters
-PART_TEXTS, PART_CHARACTERS = 64, 50_000
-BATCH_TEXTS, BATCH_CHARACTERS = 128, 200_000
-# A request counts once more for each of these that it holds, which bounds the queue's memory.
-CHARACTERS_PER_PLACE = 250_000
-LONG_REQUESTS = 16
+PART_TEXTS, PART_CHARACTERS = 64, LONG_TEXT
+# A call to the guard cannot be interrupted, so these bound the wait of whoever comes next.
+BATCH_TEXTS, BATCH_CHARACTERS = 128, 40_000
+TEXT_COST = 100  # the guard spends as long on starting a text as on this many characters
+CHARACTERS_PER_TIMEOUT = 100_000  # a longer text has more time, in proportion
 
 Judge = Callable[[list[str]], list[Verdict]]
-
-
-class Overloaded(Exception):
-    """There is no room for another request."""
-
-
-class GuardFailed(Exception):
-    """The guard raised an error on a request's texts."""
+Answers = list[list[Verdict] | None]  # for each part; None if the guard failed on it
 
 
 class Part(NamedTuple):
     texts: list[str]
-    answer: asyncio.Future[list[Verdict] | None]  # None if the guard failed
-
-
-class Room:
-    """Counts the places taken. A request is let in while any is free, whatever it needs."""
-
-    def __init__(self, places: int) -> None:
-        self.free = places
-
-    @contextmanager
-    def taking(self, places: int) -> Iterator[None]:
-        if self.free <= 0:
-            raise Overloaded
-        self.free -= places
-        try:
-            yield
-        finally:
-            self.free += places
+    characters: int
+    due: int  # on the lane's clock
 
 
 class Lane:
     """A queue and its thread. The parts that arrive during one batch make up the next."""
 
-    def __init__(self, judge: Judge, batch_texts: int) -> None:
-        self._judge = judge
-        self._batch_texts = batch_texts
-        self._waiting: deque[Part] = deque()
-        self._thread = ThreadPoolExecutor(1, "guard")
+    def __init__(
+        self, judge: Judge, batch_texts: int, timeout: float, on_hang: Callable[[], None]
+    ) -> None:
+        self.hung = False  # until the call that timed out returns, which it may never do
+        self._judge, self._batch_texts = judge, batch_texts
+        self._timeout, self._on_hang = timeout, on_hang
+        self._waiting: dict[Ticket, Part] = {}
+        self._clock = 0  # counts work, not time
         self._draining: asyncio.Task[None] | None = None
+        self._calls: SimpleQueue[tuple[list[list[str]], Future[Answers]] | None] = SimpleQueue()
+        # Python would wait at exit for an executor's thread, even for one that has hung.
+        threading.Thread(target=self._work, name="guard", daemon=True).start()
 
-    async def verdicts(self, texts: list[str]) -> list[Verdict]:
-        part = Part(texts, asyncio.get_running_loop().create_future())
-        self._waiting.append(part)
+    async def verdicts(self, ticket: Ticket, texts: list[str], siblings: int) -> list[Verdict]:
+        """`siblings` is the number of requests between which the client divides its share."""
+        if self.hung:
+            raise GuardHung
+        characters = sum(map(len, texts))
+        due = self._clock + siblings * (characters + TEXT_COST * len(texts))
+        self._waiting[ticket] = Part(texts, characters, due)
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
-        if (verdicts := await part.answer) is None:
-            raise GuardFailed
-        return verdicts
+        try:
+            return await ticket.next_verdicts()
+        finally:
+            self._waiting.pop(ticket, None)
 
     def close(self) -> None:
-        self._waiting.clear()
-        self._thread.shutdown()
+        if self._draining:
+            self._draining.cancel()
+        self._calls.put(None)
 
     async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        while self._waiting:
-            batch = self._next_batch()
-            texts = [part.texts for part in batch]
-            answers = await loop.run_in_executor(self._thread, self._judge_together, texts)
-            for part, verdicts in zip(batch, answers, strict=True):
-                if not part.answer.cancelled():
-                    part.answer.set_result(verdicts)
+        while batch := self._next_batch():
+            characters = sum(part.characters for part in batch.values())
+            seconds = self._timeout * max(1, characters / CHARACTERS_PER_TIMEOUT)
+            alarm = asyncio.get_running_loop().call_later(seconds, self._give_up, batch, seconds)
+            call: Future[Answers] = Future()
+            self._calls.put(([part.texts for part in batch.values()], call))
+            try:
+                answers = await asyncio.wrap_future(call)
+            finally:
+                alarm.cancel()
+            if self.hung:
+                log.warning("The guard answers again.")
+                self.hung = False
+            for ticket, verdicts in zip(batch, answers, strict=True):
+                if verdicts is None:
+                    ticket.refuse(GuardFailed)
+                else:
+                    ticket.answer(verdicts)
+            await asyncio.sleep(0)  # for these requests to queue their next parts
 
-    def _next_batch(self) -> list[Part]:
-        batch, texts, characters = [], 0, 0
-        while self._waiting and texts < self._batch_texts and characters < BATCH_CHARACTERS:
-            batch.append(part := self._waiting.popleft())
-            texts += len(part.texts)
-            characters += sum(map(len, part.texts))
+    def _next_batch(self) -> dict[Ticket, Part]:
+        batch: dict[Ticket, Part] = {}
+        texts = characters = 0
+        for ticket, part in sorted(self._waiting.items(), key=lambda item: item[1].due):
+            texts, characters = texts + len(part.texts), characters + part.characters
+            if batch and (texts > self._batch_texts or characters > BATCH_CHARACTERS):
+                break
+            batch[ticket] = self._waiting.pop(ticket)
+            self._clock = max(self._clock, part.due)
         return batch
 
-    def _judge_together(self, parts: list[list[str]]) -> list[list[Verdict] | None]:
+    def _give_up(self, batch: dict[Ticket, Part], seconds: float) -> None:
+        log.error("The guard has not answered in %g seconds: see --guard-timeout.", seconds)
+        self.hung = True
+        for ticket in batch:
+            ticket.refuse(TimedOut)
+        for ticket in self._waiting:
+            ticket.refuse(GuardHung)
+        self._on_hang()
+
+    def _work(self) -> None:
+        for parts, call in iter(self._calls.get, None):
+            if call.set_running_or_notify_cancel():
+                call.set_result(self._judge_together(parts))
+
+    def _judge_together(self, parts: list[list[str]]) -> Answers:
         try:
             verdicts = iter(self._judge([text for part in parts for text in part]))
-        except (Exception, SystemExit) as error:  # the classifier is the user's code
+        except BaseException as error:  # the classifier is the user's code, and may even exit
             if len(parts) == 1:
                 _log_without_message(error)
                 return [None]
@@ -116,25 +137,28 @@ class Lane:
 class Batcher:
     """Use it from one event loop."""
 
-    def __init__(self, judge: Judge, max_requests: int) -> None:
-        self._lane, self._long_lane = Lane(judge, BATCH_TEXTS), Lane(judge, 1)
-        self._room, self._long_room = Room(max_requests), Room(LONG_REQUESTS)
+    def __init__(
+        self, judge: Judge, max_requests: int, timeout: float, on_hang: Callable[[], None]
+    ) -> None:
+        self.room = Room(max_requests)
+        self._lane = Lane(judge, BATCH_TEXTS, timeout, on_hang)
+        self._long_lane = Lane(judge, 1, timeout, on_hang)
+
+    @property
+    def hung(self) -> bool:
+        return self._lane.hung or self._long_lane.hung
 
     async def verdicts(
-        self, texts: list[str], abandoned: Callable[[], Awaitable[bool]]
+        self, texts: list[str], client: Hashable, hung_up: asyncio.Future[None]
     ) -> list[Verdict]:
-        """The verdicts in order. They stop short once the client has `abandoned` the request."""
-        if max(map(len, texts), default=0) > LONG_TEXT:
-            places = self._long_room.taking(1)
-        else:
-            places = self._room.taking(1 + sum(map(len, texts)) // CHARACTERS_PER_PLACE)
+        """The verdicts in order. Once the client has `hung_up`, no more of its texts are judged."""
+        ticket = Ticket(client, sum(map(len, texts)) + TEXT_COST * len(texts))
+        hung_up.add_done_callback(lambda _: ticket.refuse(Abandoned))
         verdicts: list[Verdict] = []
-        with places:
+        with self.room.holding(ticket):
             for part in _parts(texts):
-                if verdicts and await abandoned():
-                    break
                 lane = self._long_lane if len(part[0]) > LONG_TEXT else self._lane
-                verdicts += await lane.verdicts(part)
+                verdicts += await lane.verdicts(ticket, part, self.room.requests_of(client))
         return verdicts
 
     def close(self) -> None:
@@ -147,8 +171,7 @@ def _parts(texts: list[str]) -> Iterator[list[str]]:
     part: list[str] = []
     characters = 0
     for text in texts:
-        full = len(part) == PART_TEXTS or characters >= PART_CHARACTERS
-        if part and (full or max(len(text), len(part[0])) > LONG_TEXT):
+        if part and (len(part) == PART_TEXTS or characters + len(text) > PART_CHARACTERS):
             yield part
             part, characters = [], 0
         part.append(text)

@@ -1,12 +1,13 @@
 """The bodies of requests and answers, from which the OpenAPI description is made."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from treated.guard import Verdict
 from treated.guard.inputs import MAX_TEXT_CHARACTERS
 
+MAX_BODY_BYTES = 4_000_000
 MAX_TEXTS = 10_000
 
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
@@ -23,7 +24,7 @@ class Verdicts(BaseModel):
 
 
 class BareVerdict(BaseModel):
-    """All that `--hide-scores` shows. Any other field would tell an attacker what to try next."""
+    """All that a stranger sees. Any other field would tell an attacker what to try next."""
 
     label: str | int
     flagged: bool
@@ -36,7 +37,13 @@ class BareVerdicts(BaseModel):
 class GuardrailRequest(BaseModel):
     """What LiteLLM's generic guardrail sends. Its other fields are ignored."""
 
-    texts: Texts | None
+    texts: Annotated[list[str], Field(fail_fast=True)] | None
+    input_type: Literal["request", "response"] = "request"
+    # Their shapes vary with the provider and with LiteLLM's settings.
+    structured_messages: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = None
+    tool_calls: list[Any] | None = None
+    request_data: dict[str, Any] | None = None
+    litellm_call_id: str | None = None
 
 
 class GuardrailAnswer(BaseModel):
@@ -45,4 +52,4 @@ class GuardrailAnswer(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ok"] = "ok"
+    status: Literal["ok", "full", "hung"]

@@ -24,6 +24,7 @@ class LimitedProtocol(HttpToolsProtocol):
         self._clock: asyncio.TimerHandle | None = None
         self._header_bytes = 0
         self._keep_alive = True
+        self._between_requests = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -44,6 +45,7 @@ class LimitedProtocol(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
+        self._between_requests = False
         self._restart_clock()
 
     def on_headers_complete(self) -> None:
@@ -61,6 +63,7 @@ class LimitedProtocol(HttpToolsProtocol):
         if self.parser.should_upgrade():
             return
         super().on_message_complete()
+        self._between_requests = True
         self._header_bytes = 0
         self.cycle.keep_alive &= self._keep_alive
         if self.cycle.response_complete and not self.cycle.keep_alive:
@@ -103,7 +106,8 @@ class LimitedProtocol(HttpToolsProtocol):
         self._restart_clock()
         cycle = self.cycle
         being_judged = cycle and not cycle.more_body and not cycle.response_complete
-        if not (being_judged or self.pipeline):
+        idle = self._between_requests and self.timeout_keep_alive_task  # uvicorn times that
+        if not (being_judged or idle or self.pipeline):
             self._refuse(408, f"The request did not arrive within {self._seconds:g} seconds.")
 
     def _refuse(self, status: int, detail: str) -> None:

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,10 +22,11 @@ from uvicorn.supervisors import Multiprocess
 
 from treated.errors import UserError
 from treated.guard import Guard
-from treated.serving import api_key
-from treated.serving.app import create_app
+from treated.serving import access
+from treated.serving.app import GUARD_TIMEOUT, create_app
 from treated.serving.monitoring import SHARED_FOLDER
 from treated.serving.protocol import LimitedProtocol
+from treated.serving.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +54,7 @@ def serve(
     app_options: Mapping[str, Any],
 ) -> None:
     """Serve until SIGINT or SIGTERM, and then answer the requests in flight."""
-    has_key = api_key.read_api_key() is not None
+    has_key = access.read_api_key() is not None
     with _listen(host, port, beyond_loopback=has_key or no_key) as listener:
         # Workers load their own. Loading it here too makes a bad bundle one message, not a crash.
         guard = Guard.load(guard_dir, **load_options)
@@ -64,17 +66,23 @@ def serve(
             lifespan="on",
             log_config=_LOGGING,
             access_log=False,  # a URL can hold a text
+            # Longer than LiteLLM keeps a connection, which may not notice that it was closed.
+            timeout_keep_alive=75,
             timeout_graceful_shutdown=30,
             timeout_worker_healthcheck=30,  # a busy machine is slow to start Python
         )
+        app = create_app(guard, **app_options)  # likewise for a bad option
         if workers == 1:
-            config = configure(create_app(guard, **app_options))
+            config = configure(app)
         else:
             factory = partial(_worker_app, guard_dir, **load_options, **app_options)
             config = configure(factory, factory=True)
         _announce(guard, listener)
-        del guard
-        (_run_here if workers == 1 else _run_workers)(config, listener)
+        if workers == 1:
+            _run_here(config, listener, _watch(app, app_options))
+        else:
+            del guard, app
+            _run_workers(config, listener)
 
 
 def _listen(host: str, port: int, *, beyond_loopback: bool) -> socket.socket:
@@ -84,7 +92,7 @@ def _listen(host: str, port: int, *, beyond_loopback: bool) -> socket.socket:
         address = socket.gethostbyname(host) if family == socket.AF_INET else host
         if not (beyond_loopback or ipaddress.ip_address(address).is_loopback):
             raise UserError(
-                f"Anyone who can reach {address} could query the guard. Set {api_key.VARIABLE} "
+                f"Anyone who can reach {address} could query the guard. Set {access.VARIABLE} "
                 "to require a key, or pass --no-key to serve labels and flags without one."
             )
         listener = socket.create_server((address, port), family=family)
@@ -104,11 +112,20 @@ def _announce(guard: Guard, listener: socket.socket) -> None:
     log.info("Serving %r on http://%s:%d", guard, f"[{host}]" if ":" in host else host, port)
 
 
-def _run_here(config: uvicorn.Config, listener: socket.socket) -> None:
+def _watch(app: FastAPI, options: Mapping[str, Any]) -> Watchdog:
+    watchdog = Watchdog(options.get("guard_timeout", GUARD_TIMEOUT))
+    app.state.watching = watchdog.watching
+    return watchdog
+
+
+def _run_here(config: uvicorn.Config, listener: socket.socket, watchdog: Watchdog) -> None:
     # After a clean shutdown uvicorn raises the signal again. Being told to stop is no failure.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
+    if watchdog.calls:  # an orderly exit would wait for any thread that the classifier started
+        sys.stdout.flush()
+        os._exit(0)
 
 
 def _run_workers(config: uvicorn.Config, listener: socket.socket) -> None:
@@ -128,7 +145,11 @@ def _cores() -> int:
 
 def _worker_app(guard_dir: Path, **options: Any) -> FastAPI:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    return create_app(guard_dir, **options)
+    app = create_app(guard_dir, **options)
+    _watch(app, options)
+    # A thread cannot be stopped, but a worker can, and its parent then starts another.
+    app.state.on_hang = partial(signal.raise_signal, signal.SIGTERM)
+    return app
 
 
 def _stop_with_parent() -> None:

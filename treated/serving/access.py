@@ -1,6 +1,7 @@
-"""The optional API key."""
+"""Who may ask, and who may see scores: the API key, and loopback."""
 
 import hmac
+import ipaddress
 import os
 
 from starlette.datastructures import Headers
@@ -11,6 +12,8 @@ from treated.errors import UserError
 
 VARIABLE = "TREATED_API_KEY"
 OPEN_PATHS = ("/health", "/docs", "/openapi.json")
+# A proxy on this machine connects from loopback, for a caller who may be anywhere.
+PROXY_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via")
 
 
 def read_api_key() -> str | None:
@@ -22,6 +25,21 @@ def read_api_key() -> str | None:
     if not (key.isascii() and key.isprintable()):
         raise UserError(f"{VARIABLE} goes in an HTTP header, so it must be printable ASCII.")
     return key
+
+
+def is_local(scope: Scope) -> bool:
+    """Whether the caller is on this machine. A header can only count against that."""
+    if any(name.startswith(PROXY_HEADERS) for name, _ in scope["headers"]):
+        return False
+    return all(_is_local_end(end[0]) for end in (scope.get("client"), scope.get("server")) if end)
+
+
+def _is_local_end(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:  # no network: a Unix socket, or a test client in this process
+        return True
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 class RequireKey:
