@@ -51,7 +51,7 @@ MODELS = {
 }
 
 
-def build(name, folder, **settings):
+def build(name, folder, head=transformers.AutoModelForSequenceClassification, **settings):
     """Save a model of the table in `folder`. `settings` go into its config."""
     model_type, sizes, kind, options = MODELS[name]
     files = folder / "vocabulary"
@@ -62,11 +62,15 @@ def build(name, folder, **settings):
     ids = {f"{n}_token_id": getattr(tokenizer, f"{n}_token_id") for n in ("pad", "bos", "eos")}
     settings = {"id2label": {0: "spam", 1: "ham", 2: "eggs"}} | settings
     config = transformers.AutoConfig.for_model(
-        model_type, vocab_size=len(tokenizer), **sizes, **ids, **settings
+        model_type, vocab_size=len(tokenizer), **sizes | ids | settings
     )
     torch.manual_seed(0)
-    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    head.from_config(config).save_pretrained(folder)
     return folder
+
+
+def build_masked(name, folder, **settings):
+    return build(name, folder, transformers.AutoModelForMaskedLM, **settings)
 
 
 def _vocabulary(kind, folder):

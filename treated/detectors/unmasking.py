@@ -15,9 +15,9 @@ with needing("The detector mlmd", "Install the full package, treated, in its pla
     import torch
     from tokenizers import Tokenizer
     from torch import Tensor, nn
-    from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM, AutoTokenizer
+    from transformers import AutoModelForMaskedLM
 
-    from treated.models.hub import from_pretrained, open_config, pieces_of
+    from treated.models.hub import open_masked_lm, open_model, pieces_of
     from treated.models.pieces import CHARACTERS_PER_PIECE, tokenizable
     from treated.models.precision import bfloat16_where_fast
 
@@ -47,10 +47,9 @@ class Unmasker:
     @classmethod
     @fork_safe
     def open(cls, source: str, device: str) -> Self:
-        if type(open_config(source)) in MODEL_FOR_MASKED_LM_MAPPING:
-            model, report = from_pretrained(AutoModelForMaskedLM, source, output_loading_info=True)
-            tokenizer = from_pretrained(AutoTokenizer, source)
-            if tokenizer.mask_token and not report["missing_keys"]:
+        if opened := open_masked_lm(source):
+            model, tokenizer = opened
+            if tokenizer.mask_token:
                 pieces = pieces_of(tokenizer, model.config, MOST_PIECES)
                 plain = Tokenizer.from_str(pieces.to_json())
                 plain.no_truncation()
@@ -112,7 +111,7 @@ class Unmasker:
     @classmethod
     @fork_safe
     def load(cls, folder: Path, device: str) -> Self:
-        model = from_pretrained(AutoModelForMaskedLM, str(folder), use_safetensors=True)
+        model = open_model(AutoModelForMaskedLM, str(folder), stored=True)
         tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
         return cls(model, tokenizer, device=device, **read_json(folder / _SETTINGS))
 

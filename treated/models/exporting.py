@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from treated.errors import UserError
-from treated.models import exported
+from treated.models import exported, hub
 from treated.models.classifier import Classifier
 from treated.models.loading import TABLED
 from treated.models.model_inputs import ExportedEncoder
@@ -57,6 +57,7 @@ def _export_pretrained(classifier: PretrainedClassifier) -> exported.Exported:
     graph = trace(module, example, ["probabilities"], f"this {config.model_type} model")
     manifest = _manifest(classifier) | {
         "kind": "onnx-pretrained",
+        hub.ORIGIN: classifier.origin,
         "end_id": config.eos_token_id,
         "inputs": list(rows[0]),
         "split_special_tokens": tokenizer.split_special_tokens,

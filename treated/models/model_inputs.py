@@ -110,11 +110,6 @@ class InputEncoder(Encoder):
     def spans(self, text: str) -> list[tuple[int, int]]:
         return super().spans(text) if self.is_fast else self._word_spans(text)
 
-    def save(self, folder: Path) -> None:
-        # The side is saved only if the tokenizer was opened with one.
-        self.tokenizer.init_kwargs["truncation_side"] = self.tokenizer.truncation_side
-        self.tokenizer.save_pretrained(folder)
-
     def _tokenize(self, texts: list[str]) -> Any:
         return self.tokenizer(
             list(map(tokenizable, texts)), truncation=True, max_length=self.max_length

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import AutoModelForSequenceClassification
 
 from treated.data.examples import Label
 from treated.errors import UserError
@@ -46,6 +47,7 @@ class PretrainedClassifier(WhiteBox, Storable):
         labels: Sequence[Label] | None = None,
     ) -> None:
         self.label = label
+        self.origin: str | None = getattr(model.config, hub.ORIGIN, None)
         self.labels, self._outputs = head_of(model.config, label).named(labels)
         self.encoder = InputEncoder(tokenizer, hub.tokens_read(model, tokenizer, max_length))
         self.unknown_token = self.encoder.unknown_token
@@ -76,13 +78,16 @@ class PretrainedClassifier(WhiteBox, Storable):
         stored = json.loads(manifest.read_bytes()) if manifest.is_file() else {}
         if label is None:
             label, labels = stored.get("label"), labels or stored.get("labels")
-        config = hub.open_config(source)
+        config = hub.open_config(source, stored=bool(stored))
         if not stored:
             check_classifies_texts(config)
         head_of(config, label).named(labels)  # refuse before the weights are downloaded
-        tokenizer = hub.open_tokenizer(source, fast=stored.get("fast_tokenizer", True))
-        model = hub.open_fine_tuned(source, safetensors_only=bool(stored))
-        max_length = min(filter(None, [max_length, stored.get("max_length")]), default=None)
+        tokenizer = hub.open_tokenizer(source, config, fast=stored.get("fast_tokenizer", True))
+        try:
+            model = hub.open_model(AutoModelForSequenceClassification, source, stored=bool(stored))
+        except hub.MissingWeightsError as error:
+            raise UserError(f"{error} It is not a fine-tuned sequence classifier.") from error
+        max_length = _fewest(max_length, stored.get("max_length"))
         return cls(model, tokenizer, max_length, device, label=label, labels=labels)
 
     @classmethod
@@ -98,7 +103,11 @@ class PretrainedClassifier(WhiteBox, Storable):
         model = copy.deepcopy(pipeline.model)
         model.config.problem_type = pipeline_config(pipeline).problem_type
         check_classifies_texts(model.config)
-        max_length = pipeline._preprocess_params.get("max_length", max_length)
+        hub.check_read_rightly(model.config, pipeline.tokenizer)
+        name, commit = model.config.name_or_path, model.config._commit_hash
+        if commit and not Path(name).is_dir():
+            setattr(model.config, hub.ORIGIN, f"{name}@{commit}")
+        max_length = _fewest(max_length, pipeline._preprocess_params.get("max_length"))
         device = str(pipeline.device)
         return cls(model, pipeline.tokenizer, max_length, device, label=label, labels=labels)
 
@@ -149,7 +158,7 @@ class PretrainedClassifier(WhiteBox, Storable):
         self.model.save_pretrained(folder)
         self._own_config.architectures = self.model.config.architectures  # set by saving
         self._own_config.save_pretrained(folder)
-        self.encoder.save(folder)
+        hub.save_tokenizer(self.encoder.tokenizer, folder)
         manifest = {
             "format": FORMAT_VERSION,
             "kind": "pretrained",
@@ -157,6 +166,7 @@ class PretrainedClassifier(WhiteBox, Storable):
             "fast_tokenizer": self.encoder.tokenizer.is_fast,
             "label": self.label,
             "labels": self.labels,
+            hub.ORIGIN: self.origin,
         }
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, sort_keys=True))
 
@@ -192,6 +202,10 @@ class PretrainedClassifier(WhiteBox, Storable):
         if words := [table for table in tables if table.num_embeddings == size]:
             return list(words)
         raise UserError(f"A {self.model.config.model_type} model has no gradients for its tokens.")
+
+
+def _fewest(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)
 
 
 @contextmanager

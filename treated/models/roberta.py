@@ -11,16 +11,19 @@ class Roberta(PretrainedNetwork):
     def __init__(self, architecture: Architecture) -> None:
         from transformers import RobertaConfig, RobertaModel  # slow to import
 
-        config = RobertaConfig.from_dict(dict(architecture.transformer or {}))
+        from treated.models.hub_settings import plain_config
+
+        # It may come from a bundle or a checkpoint.
+        config = RobertaConfig.from_dict(plain_config(architecture.transformer or {}))
         super().__init__(architecture, config.hidden_size, config.pad_token_id or 0)
         self.encoder = RobertaModel(config, add_pooling_layer=False)
         # An unused parameter would stop distributed training.
         del self.encoder.embeddings.word_embeddings
 
     def start_from(self, source: str, spread: float) -> None:
-        from treated.models.hub import from_pretrained
+        from treated.models.hub import open_model
 
-        weights = from_pretrained(type(self.encoder), source, add_pooling_layer=False).state_dict()
+        weights = open_model(type(self.encoder), source, add_pooling_layer=False).state_dict()
         self.embedding.start_from(weights.pop("embeddings.word_embeddings.weight"), spread)
         self.encoder.load_state_dict(weights)
 

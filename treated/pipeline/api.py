@@ -44,7 +44,7 @@ def run(
     if hasattr(victim, "training_step") and hasattr(victim, "classifier"):  # one of our modules
         victim = victim.classifier()
     given = Given(victim, _listed(attacks, "attacks"), _listed(detectors, "detectors"))
-    loaded = load_runs(os.fspath(config), overrides)
+    loaded = load_runs(os.fspath(config), overrides, victim_given=victim is not None)
     with showing_progress():
         if isinstance(loaded, SeedConfigs):
             trainer = loaded.configs[0].trainer

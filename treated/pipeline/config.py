@@ -47,11 +47,17 @@ def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
     return loaded
 
 
-def load_runs(source: str, overrides: Sequence[str] = ()) -> Config | SeedConfigs:
-    """As `load_config`, but `seed` may be a list."""
-    path = _find(source)
+def load_runs(
+    source: str, overrides: Sequence[str] = (), *, victim_given: bool = False
+) -> Config | SeedConfigs:
+    """As `load_config`, but `seed` may be a list. `victim_given`: the caller has one in Python."""
+    path, changes = _find(source), [*map(_override, overrides)]
+    settings = flatten(_read(path))
+    own_victim = victim_given or flatten(dict(changes)).get("model.victim")
+    if own_victim and path.resolve().parent == shipped_folder().resolve():
+        settings.pop("model.max_length", None)  # it was chosen for the config's own network
     merged, seeds = OmegaConf.structured(Config(out=f"runs/{path.stem}")), None
-    for key, value in [*flatten(_read(path)).items(), *map(_override, overrides)]:
+    for key, value in [*settings.items(), *changes]:
         if key == "seed" and (seeds := _listed_seeds(value)) is not None:
             continue
         _set(merged, key, value)

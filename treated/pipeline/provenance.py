@@ -10,8 +10,10 @@ from typing import Any
 import torch
 
 from treated import __version__
+from treated.detectors import mlmd
 from treated.detectors.registry import detector_class
 from treated.hashing import file_digest
+from treated.models.registry import network_class
 from treated.pipeline.commit import source_commit
 from treated.pipeline.plan import Plan
 from treated.pipeline.schema import Config
@@ -30,6 +32,7 @@ def provenance(plan: Plan, victim_digest: str, attacks: dict[str, Any]) -> dict[
         "labels": list(splits.labels),
         "victim": model.victim or network,
         "victim_digest": victim_digest,
+        "hub_models": _hub_models(plan),
         "seed": config.seed,
         "attacks": attacks,
         "detectors": {each.name: detector_class(each.source).version for each in detectors},
@@ -41,6 +44,24 @@ def provenance(plan: Plan, victim_digest: str, attacks: dict[str, Any]) -> dict[
         "versions": versions(),
         "hardware": hardware(),
     }
+
+
+def _hub_models(plan: Plan) -> dict[str, str]:
+    """`name@commit` of each model that came from the Hub. An attack's description has its own."""
+    model, proofreader = plan.config.model, plan.config.detect.proofreader
+    sources = {}
+    if not plan.ready_made and network_class(model.network).pretrained:
+        sources["pretrained"] = model.pretrained
+    if proofreader and "proofreader" in plan.needs:
+        sources["proofreader"] = proofreader
+    elif any(detector_class(each.source) is mlmd.Mlmd for each in [*plan.detectors, plan.guard]):
+        sources["proofreader"] = mlmd.MODEL
+    origins = {"victim": plan.ready_made and getattr(plan.ready_made.classifier, "origin", None)}
+    if sources:
+        from treated.models.hub import origin  # transformers is slow to import
+
+        origins |= {role: origin(source) for role, source in sources.items()}
+    return {role: name for role, name in origins.items() if name}
 
 
 def _file_digests(config: Config) -> dict[str, str]:

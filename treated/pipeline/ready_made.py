@@ -46,7 +46,7 @@ def open_with_data(
         victim = _stored(source, model, labels)
         splits = load_splits(**vars(data), seed=seed, quiet=True, labels=victim.classifier.labels)
     else:
-        victim, splits = _python_object(source, labels, model.label, data, seed)
+        victim, splits = _python_object(source, labels, model, data, seed)
     if file := None if data.train and data.test else data.train:
         splits = replace(splits, notes=(*splits.notes, _MAYBE_SEEN.format(file=Path(file).name)))
     return victim, splits
@@ -76,22 +76,25 @@ def _from_checkpoint(path: Path, labels: Sequence[Label] | None) -> Classifier:
 
 
 def _python_object(
-    source: Any, labels: Sequence[Label] | None, label: str | None, data: DataConfig, seed: int
+    source: Any, labels: Sequence[Label] | None, model: ModelConfig, data: DataConfig, seed: int
 ) -> tuple[ReadyMade, Splits]:
-    named = isinstance(source, str)
+    named, label = isinstance(source, str), model.label
     labels = labels or own_labels(import_object(source, "classifier") if named else source, label)
     if labels:
         splits = load_splits(**vars(data), seed=seed, quiet=True, labels=labels)
     else:
         splits = _with_own_labels(data, seed, columns=len(open_classifier(source).labels))
-    load = partial(open_classifier, source, labels=splits.labels, label=label)
+    load = partial(
+        open_classifier, source, labels=splits.labels, label=label, max_length=model.max_length
+    )
     classifier, name = load(), config_value(source)
     texts = [example.text for example in splits.validation]
     classifier(texts[:1])  # a model that cannot answer is refused before any work
 
     def identity() -> Any:
         code = module_digest(name.partition(":")[0])
-        return [_answers_digest(classifier, texts), list(splits.labels), code]
+        answers = _answers_digest(classifier, texts)
+        return [answers, list(splits.labels), code, model.max_length]
 
     return ReadyMade(name, classifier, load, identity), splits
 

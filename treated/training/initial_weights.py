@@ -45,9 +45,7 @@ def settle_vectors(vectors: str, embedding_dim: int) -> str:
 
 def open_pretrained(network: str, source: str, max_length: int) -> tuple[Pieces, dict[str, Any]]:
     """The tokenizer and the config of the Hugging Face model that `network` starts from."""
-    from transformers import AutoTokenizer  # slow to import
-
-    from treated.models.hub import from_pretrained, open_config, pieces_of
+    from treated.models.hub import open_config, open_tokenizer, pieces_of  # slow to import
 
     kind, config = network_class(network), open_config(source)
     assert issubclass(kind, PretrainedNetwork)
@@ -56,7 +54,7 @@ def open_pretrained(network: str, source: str, max_length: int) -> tuple[Pieces,
             f"model.pretrained='{source}' is a {config.model_type} model, not {kind.model_type}. "
             "To attack and guard a fine-tuned classifier as it is, give it as model.victim."
         )
-    pieces = pieces_of(from_pretrained(AutoTokenizer, source), config, max_length)
+    pieces = pieces_of(open_tokenizer(source, config), config, max_length)
     needed = {name: getattr(config, name) for name in ("pad_token_id", "vocab_size", "hidden_size")}
     return pieces, config.to_diff_dict() | needed
 

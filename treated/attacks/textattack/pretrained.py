@@ -4,10 +4,9 @@ from functools import cache
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer
 
 from treated.attacks.hub import model_folder
-from treated.models.hub import from_pretrained
+from treated.models import hub
 
 
 @cache
@@ -16,5 +15,5 @@ def open_model(
 ) -> tuple[Any, Any]:
     """The model, as the Transformers class `kind`, and its tokenizer."""
     folder = str(model_folder(name))
-    model = from_pretrained(kind, folder).to(device, dtype).eval().requires_grad_(False)
-    return model, from_pretrained(AutoTokenizer, folder)
+    model = hub.open_model(kind, folder).to(device, dtype).eval().requires_grad_(False)
+    return model, hub.open_tokenizer(folder, model.config)

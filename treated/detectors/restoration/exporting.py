@@ -7,6 +7,7 @@ import torch
 from treated.detectors.restoration.exported_model import ExportedModel
 from treated.detectors.restoration.masked_model import MaskedModel
 from treated.detectors.restoration.proofreader import Proofreader
+from treated.models.hub import ORIGIN
 from treated.models.tracing import trace
 
 
@@ -16,5 +17,7 @@ def export_proofreader(folder: Path) -> Proofreader:
     # One row is padded, so that the trace keeps the attention mask.
     example = {"ids": torch.arange(10).view(2, 5), "lengths": torch.tensor([5, 3])}
     graph = trace(proofreader.reader, example, ["surprisal", "states"], "the proofreader")
-    proofreader.reader = ExportedModel(graph)
+    proofreader.reader = ExportedModel(
+        graph, getattr(proofreader.reader.model.config, ORIGIN, None)
+    )
     return proofreader

@@ -14,20 +14,19 @@ from treated.models.classifier import Floats
 with needing("Calibrating with a proofreader"):
     import torch
     from torch import Tensor, nn
-    from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM, AutoTokenizer
+    from transformers import AutoModelForMaskedLM
 
-    from treated.models.hub import from_pretrained, open_config, pieces_of
+    from treated.models.hub import open_masked_lm, open_model, pieces_of
     from treated.models.pieces import Pieces
 
 WINDOW = 256  # pieces read at once
 
 
 def open_masked_model(source: str) -> tuple[Any, Pieces]:
-    if type(open_config(source)) in MODEL_FOR_MASKED_LM_MAPPING:
-        model, report = from_pretrained(AutoModelForMaskedLM, source, output_loading_info=True)
-        bias = getattr(model.get_output_embeddings(), "bias", None)
-        if bias is not None and not report["missing_keys"]:
-            return model, pieces_of(from_pretrained(AutoTokenizer, source), model.config, WINDOW)
+    if opened := open_masked_lm(source):
+        model, tokenizer = opened
+        if getattr(model.get_output_embeddings(), "bias", None) is not None:
+            return model, pieces_of(tokenizer, model.config, WINDOW)
     raise UserError(
         f"'{source}' cannot proofread: a proofreader needs the head of a masked language model, "
         "as distilbert/distilroberta-base has."
@@ -76,7 +75,7 @@ class MaskedModel(nn.Module):
     @classmethod
     @fork_safe
     def load(cls, folder: Path, alternatives: Ints, device: str) -> Self:
-        model = from_pretrained(AutoModelForMaskedLM, str(folder), use_safetensors=True)
+        model = open_model(AutoModelForMaskedLM, str(folder), stored=True)
         return cls(model, alternatives, device)
 
 

@@ -22,7 +22,6 @@ from treated.detectors.restoration.refills import TuningText
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.models import batches
 from treated.models.classifier import Floats, is_exported
-from treated.models.onnx_graph import OnnxGraph
 from treated.models.pieces import Pieces
 from treated.privacy import FEWEST_TEXTS, shared_counts
 
@@ -164,7 +163,7 @@ class Proofreader:
         fitted = read_arrays(folder / "fitted.safetensors")
         reader: Reader
         if is_exported(folder):
-            reader = ExportedModel(OnnxGraph.load(folder))
+            reader = ExportedModel.load(folder)
         else:
             from treated.detectors.restoration.masked_model import MaskedModel
 
