@@ -131,7 +131,7 @@ def _save_one(folder: Path, model_type: str, settings: dict[str, Any], tokenizer
         tokenizer=type(tokenizer).from_pretrained(folder),
         device="cpu",
     )
-    rows = pipeline(TEXTS, top_k=None, truncation=True, max_length=LENGTH)
+    rows: Any = pipeline(TEXTS, top_k=None, truncation=True, max_length=LENGTH)
     answers = [[a["score"] for a in sorted(row, key=lambda a: a["label"])] for row in rows]
     if not np.std(answers, axis=0).max() > 100 * TOLERANCE:
         raise ValueError("its answers hardly depend on the text")

@@ -78,7 +78,7 @@ def build_run(
         warnings=[*about_victim, *find_warnings(rows, counted, tested)],
         notes=[
             *notes,
-            *_protect_notes(clean, truths, guard if guard in clean else fullest),
+            *_protect_notes(clean, truths, guard if guard and guard in clean else fullest),
             *_proof_notes(clean),
         ],
         unavailable=dict(unavailable or {}),

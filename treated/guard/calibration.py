@@ -74,7 +74,8 @@ def calibrated_threshold(
     if detector.votes:
         return 0.0
     check_enough_texts(len(clean_texts), fpr)
-    texts, scores = list(dict.fromkeys([*clean_texts, *repeats])), {}
+    texts = list(dict.fromkeys([*clean_texts, *repeats]))
+    scores: dict[str, float] = {}
     with passing_bar("Setting the threshold", len(texts)) as bar:
         for start in range(0, len(texts), _TEXTS_A_STEP):
             part = texts[start : start + _TEXTS_A_STEP]

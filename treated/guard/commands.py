@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from treated.console import discard
 from treated.data.examples import Label
@@ -148,7 +149,7 @@ def read_texts(
     file: str | Path, text_column: str | None, header: bool | None, label_column: str | None = None
 ) -> list[Row]:
     """With their labels, if the file has any."""
-    layout = {"text_column": text_column, "label_column": label_column}
+    layout: dict[str, Any] = {"text_column": text_column, "label_column": label_column}
     rows = list(read_rows(file, **layout, header=header, labelled=None))
     kept = [row for row in rows if row.text.strip()]
     if len(kept) < len(rows):  # they all score alike, and would drag the threshold

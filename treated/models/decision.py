@@ -123,7 +123,7 @@ class Deciding(Classifier):
         raw = _normalised(probabilities / self._weights)
         second, first = np.sort(probabilities, axis=1)[:, -2:].T
         if len(moved := np.flatnonzero(first - second <= _JUST_AHEAD)):
-            raw[moved] = self._classifier([texts[row] for row in moved])
+            raw[moved] = self._classifier([texts[row] for row in moved.tolist()])
         return raw
 
     def read_length(self, text: str) -> int:
@@ -142,7 +142,7 @@ class Deciding(Classifier):
 
 def _put_ahead(probabilities: Floats, labels: Sequence[int]) -> None:
     """A label that is not the likeliest gets a small lead, which still grows with its odds."""
-    for row in np.flatnonzero(probabilities.argmax(1) != labels):
+    for row in np.flatnonzero(probabilities.argmax(1) != labels).tolist():
         own, label = probabilities[row], labels[row]
         own[label] = own.max() * (1 + _JUST_AHEAD * (1 + own[label]) / 2)
         own /= own.sum()

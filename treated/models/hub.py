@@ -83,9 +83,8 @@ def _tokenizer(source: str, config: Any, fast: bool) -> Any:
     # Saving copies a tokenizer's files, so they are the model's own, whichever its settings name.
     own = {"tokenizer_file": "tokenizer.json", **kind.vocab_files_names}
     options |= {key: _file(source, name) for key, name in own.items() if settings.get(key)}
-    return kind.from_pretrained(
-        os.path.expanduser(source), revision=_commit(source), trust_remote_code=False, **options
-    )
+    options |= {"revision": _commit(source), "trust_remote_code": False}
+    return kind.from_pretrained(os.path.expanduser(source), **options)
 
 
 def open_model(kind: Any, source: str, *, stored: bool = False, **options: Any) -> Any:
@@ -96,7 +95,7 @@ def open_model(kind: Any, source: str, *, stored: bool = False, **options: Any) 
     with _opening(source):
         if hasattr(kind, "_model_mapping"):  # an auto class insists on a folder
             kind = kind._model_mapping[type(config)]
-        weights = {}
+        weights: dict[str, Any] = {}
         for file in _weight_files(source, safetensors_only=stored):
             weights |= load_state_dict(file, weights_only=True)
         model, report = kind.from_pretrained(

@@ -40,7 +40,7 @@ def plain_config(settings: Mapping[str, Any], kind: Any = PretrainedConfig) -> S
 
 def config_class(model_type: str | None) -> Any:
     """Only that of a text model: some others fetch and run further models as they are built."""
-    if model_type not in transformers.CONFIG_MAPPING:
+    if model_type is None or model_type not in transformers.CONFIG_MAPPING:
         raise ValueError(
             f"transformers {transformers.__version__} has no model of the type {model_type!r}, "
             "and code that comes with a model is never run."

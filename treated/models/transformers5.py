@@ -102,7 +102,7 @@ def _rotary(parameters: Settings, known: set[str]) -> Settings:
     by_layer = parameters if parameters.keys() <= _BASES.keys() else {"all": parameters}
     for layer, own in by_layer.items():
         scaling = dict(own)
-        named = {_BASES[layer]: scaling.pop("rope_theta")}
+        named: dict[tuple[str, ...], Any] = {_BASES[layer]: scaling.pop("rope_theta")}
         if "partial_rotary_factor" in scaling:
             named[_SHARES] = scaling.pop("partial_rotary_factor")
         if scaling.get("rope_type", "default") != "default":

@@ -114,7 +114,7 @@ def training_set(
     # An added word can part a pair, or make one.
     most = 0 if insertion else MOST_PAIRS
     pairs = Pairs.commonest(rows[firsts], rows[firsts + 1], graph.known, LEAST_PAIR_COUNT, most)
-    pairs = _shared(pairs, rows[firsts], rows[firsts + 1], texts, text_at[firsts], data)
+    pairs = _shared(pairs, rows[firsts], rows[firsts + 1], texts, text_at[firsts].astype(int), data)
     listed, pair_rows = pairs.find(rows[firsts], rows[firsts + 1])
     couples, links = _couples(graph, pairs, rows[firsts], rows[firsts + 1])
     linked, couple_rows = couples.find(rows[firsts], rows[firsts + 1])
