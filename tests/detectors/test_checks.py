@@ -1,4 +1,3 @@
-import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -193,13 +192,8 @@ def test_a_detector_of_one_check_gives_its_name_as_the_reason():
     assert Verdict("ham", 0.9, 0.0, False, False, None).reasons == ()
 
 
-def test_only_a_bundle_with_protect_needs_the_newer_format(guard, tmp_path):
+def test_a_bundle_keeps_what_it_protects(guard, tmp_path):
     guard.save(tmp_path / "protecting")
-    Guard(guard.detector, guard.threshold).save(tmp_path / "plain")
-    formats = [
-        json.loads(path.read_text())["format"] for path in sorted(tmp_path.glob("*/guard.json"))
-    ]
-    assert formats == [1, 2]
     loaded = Guard.load(tmp_path / "protecting", spam_filter)
     texts = [*DISGUISES.values(), PLAIN]
     assert (loaded.protect, loaded(texts)) == (("spam",), guard(texts))

@@ -87,7 +87,8 @@ def train(train_tiny, toy_splits, random_roberta):
         ]
         return replace(example, text=apply_edits(example.text, edits))
 
-    splits = replace(toy_splits, train=[garbled(example) for example in toy_splits.train * 2])
+    garbled_texts = [garbled(example) for example in toy_splits.train * 2]
+    splits = replace(toy_splits, train=garbled_texts, public=True)  # so that rare words are kept
     roberta = {
         "recipe": {"pretrained": str(random_roberta), "learning_rate": 0.003},
         "decomposition": "additive",

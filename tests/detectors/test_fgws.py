@@ -36,7 +36,7 @@ def small_lexicons(monkeypatch, tmp_path):
 
 
 def fit(allowed=("wordnet",), **data):
-    return Fgws.fit(Sentiment(), FitData(corpus=CORPUS, lexicons=allowed, **data))
+    return Fgws.fit(Sentiment(), FitData(corpus=CORPUS, lexicons=allowed, public=True, **data))
 
 
 def test_each_word_gets_its_most_frequent_neighbour_if_that_is_more_frequent():

@@ -94,7 +94,7 @@ def test_honest_text_stays_as_it_is(reader, text):
     ],
 )
 def test_it_reads_towards_the_script_of_its_corpus(honest, disguised):
-    reader = PlainReader.fit([honest] * 20)
+    reader = PlainReader.fit([honest] * 20, fewest_texts=1)
     assert reader.read(honest).plain.text == honest
     assert reader.read(disguised).plain.text == honest
 
@@ -123,7 +123,7 @@ def test_the_literal_reading_needs_no_known_word(reader):
 
 
 def test_the_worst_reading_takes_the_plausible_word_with_most_weight():
-    reader = PlainReader.fit(["the case"] * 30 + ["the cash"] * 10)
+    reader = PlainReader.fit(["the case"] * 30 + ["the cash"] * 10, fewest_texts=1)
     reading = reader.read("the cas*")
     assert reading.plain.text == "the case"
     assert reader.worst(reading, lambda word: word == "cash").text == "the cash"

@@ -131,7 +131,7 @@ def test_a_hugging_face_model_gets_a_self_contained_guard(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--fpr", "0.01"], "at least 109 different"),
+        (["--fpr", "0.01"], "at least 99 clean"),
         (["--fpr", "0.01", "--detector", "confidence"], "at least 99 clean"),
         (["--fpr", "10"], "between 0 and 1"),
         (["--detector", "treated"], "reference models"),
@@ -149,3 +149,41 @@ def test_calibrate_refuses_bad_settings_before_it_opens_the_model(
     assert main(["calibrate", "./no-model", "clean.txt", "--out", "guard", *options]) == 2
     assert message in capsys.readouterr().err
     assert os.listdir() == ["clean.txt"]
+
+
+def sentiment(texts):
+    return Sentiment()(texts)
+
+
+@pytest.fixture
+def calibrated(toy_splits, tmp_path, capsys):
+    """Runs `treated calibrate`, and gives the guard and what was said."""
+    (tmp_path / "clean.txt").write_text("\n".join(each.text for each in toy_splits.train))
+
+    def calibrate(*options):
+        model, out = f"{__name__}:sentiment", tmp_path / "guard"
+        arguments = [model, str(tmp_path / "clean.txt"), "--out", str(out)]
+        assert main(["calibrate", *arguments, *options]) == 0
+        return Guard.load(out, sentiment), capsys.readouterr().err
+
+    return calibrate
+
+
+def test_calibrate_gives_the_same_proved_guard_with_an_empty_cache_and_a_full_one(
+    calibrated, shared_data, monkeypatch
+):
+    texts = ["The film was estimable.", "An awful, dul plot", "good"]
+    with_data, said = calibrated()
+    assert "Its proofs cover these changes: wordnet." in said
+    monkeypatch.delenv("TREATED_DATA")
+    without_data, _ = calibrated()
+    assert without_data.threshold == with_data.threshold
+    assert without_data(texts) == with_data(texts)
+    assert without_data.certify(texts) == with_data.certify(texts)
+
+
+def test_calibrate_takes_lexicons_and_changes_and_says_when_nothing_is_proved(calibrated):
+    guard, said = calibrated("--lexicons")
+    assert "It has no proofs." in said and "no lexicon" in guard.detector.variant
+    guard, said = calibrated("--lexicons", "--certify", "unknown")
+    assert "Its proofs cover these changes: unknown." in said

@@ -14,7 +14,7 @@ from treated import Guard, UserError, Verdict
 from treated.cli import main
 from treated.detectors import registry
 from treated.guard import bundle, comparison, export
-from treated.guard.calibration import conformal_threshold
+from treated.guard.calibration import threshold_above
 from treated.models import exported
 from treated.models.sources import open_classifier
 
@@ -66,7 +66,7 @@ def test_every_stored_guard_keeps_its_verdicts(stem, run, tmp_path):
     for old, new in zip(original(TEXTS), copy(TEXTS), strict=True):
         close = {key: pytest.approx(getattr(old, key), abs=1e-4) for key in ("score", "confidence")}
         assert asdict(new) == asdict(old) | close
-    assert manifest(tmp_path / "out")["format"] == 3
+    assert manifest(tmp_path / "out")["format"] == 4
     on_torch = {"weights.safetensors", "model.safetensors"}
     assert not on_torch & {path.name for path in (tmp_path / "out").rglob("*")}
 
@@ -95,7 +95,7 @@ def test_an_export_is_a_bundle_like_any_other(bert_guard, clean, run, tmp_path, 
     calibrate = ["calibrate", str(out / "classifier"), str(clean), "--out", str(tmp_path / "new")]
     assert main([*calibrate, "--max-length", "8"]) == 2
     assert main([*calibrate, "--detector", "confidence"]) == 0
-    assert manifest(tmp_path / "new")["format"] == 3
+    assert manifest(tmp_path / "new")["format"] == 4
     with pytest.raises(UserError, match="runs on the CPU"):
         open_classifier(out / "classifier", device="cuda")
     with monkeypatch.context() as earlier, pytest.raises(UserError, match="Upgrade treated"):
@@ -169,7 +169,7 @@ def test_int8_calibrates_the_threshold_again(bert_guard, clean, run, tmp_path, m
     small = Guard.load(tmp_path / "out")
     assert small.classifier.graph.int8
     scores = [verdict.score for verdict in small(CORPUS) if verdict.label != "eggs"]
-    assert small.threshold == conformal_threshold(np.array(scores), 0.1)
+    assert small.threshold == threshold_above(np.array(scores), 0.1)
     assert small.threshold != pytest.approx(Guard.load(bert_guard).threshold, abs=1e-5)
 
 

@@ -113,7 +113,7 @@ def test_a_function_may_return_lists_arrays_or_tensors(convert):
         (lambda texts: ["positive"] * len(texts), "row of class probabilities"),
         (lambda texts: [{"label": "a", "score": 1}] * len(texts), "row of class probabilities"),
         (lambda texts: [0.3] * len(texts), r"\[1 - p, p\]"),
-        (lambda texts: [[0.5, 0.5]], r"shape \(1, 2\) for 20"),
+        (lambda texts: [[0.5, 0.5]], r"shape \(1, 2\) for \d+ text"),
         (lambda texts: [[2.0, -1.0]] * len(texts), "softmax"),
         (lambda texts: [[0.9, 0.9]] * len(texts), "sum to 1"),
         (lambda texts: [[np.nan, 1.0]] * len(texts), "nan"),

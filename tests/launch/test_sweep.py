@@ -93,7 +93,8 @@ def test_shipped_sweeps_give_the_same_trials_here_and_under_an_agent(path, monke
         assert (verb, config.eval.split, config.wandb.group) == ("run", "validation", path.stem)
         assert {key: attrgetter(key)(config) for key in run.trial} == run.trial
         here, there = flatten(asdict(run.config)), flatten(asdict(config))
-        assert {key for key in here if here[key] != there[key]} == {"out", "wandb.name"}
+        from_the_agent = {"out", "wandb.name", "wandb.project"}
+        assert {key for key in here if here[key] != there[key]} == from_the_agent
 
 
 def test_an_agent_s_trial_runs_in_its_own_folder(write_sweep, tmp_path, monkeypatch):

@@ -80,7 +80,8 @@ def test_fit_test_predict_and_a_checkpoint_that_loads_alone(kind, network, data,
 
 
 def test_a_checkpoint_needs_no_glove(shared_data, data, monkeypatch):
-    model, trainer = WordCNNModule(data.vocabulary, data.labels), quiet_trainer(max_steps=1)
+    model = WordCNNModule(data.vocabulary, data.labels, vectors="glove")
+    trainer = quiet_trainer(max_steps=1)
     trainer.fit(model, data)
     trainer.save_checkpoint("mine.ckpt")
     monkeypatch.delattr("treated.data.lexicons.glove")
