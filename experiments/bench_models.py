@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from treated import Guard
 from treated.data.datasets import load_splits
-from treated.detectors.vote import Treated
+from treated.detectors.treated import Treated
 from treated.models import batches
 from treated.pipeline.commit import source_commit
 from treated.pipeline.provenance import hardware

@@ -12,9 +12,9 @@ import numpy as np
 from experiments.documents import update_documents
 from experiments.tables.margin_term import KEPT
 from treated import FitData, Guard
-from treated.detectors.checks.fitting import validation_texts
-from treated.detectors.checks.swap import MARGIN_WEIGHTS
-from treated.detectors.combined import Combined
+from treated.detectors.combined.detector import Combined
+from treated.detectors.combined.fitting import validation_texts
+from treated.detectors.combined.swap.check import MARGIN_WEIGHTS
 from treated.guard.calibration import conformal_threshold
 from treated.metrics import detection
 from treated.pipeline import steps

@@ -11,7 +11,7 @@ from experiments.documents import update_documents
 from experiments.tables.proofs import SPEED
 from treated import Guard
 from treated.detectors.base import FitData
-from treated.detectors.certified.detector import Certified
+from treated.detectors.combined.certified.check import Certified
 from treated.pipeline import steps
 from treated.pipeline.config import load_config
 from treated.pipeline.plan import make_plan

@@ -26,7 +26,7 @@ def fit(job: dict[str, Any], function: Any) -> Guard:
     data, texts, fpr = FitData(**job["data"]), job["calibration"], job["fpr"]
     if function:
         return Guard.calibrate(function, texts, fpr, corpus=data.corpus, lexicons=data.lexicons)
-    from treated.detectors.combined import Combined
+    from treated.detectors.combined.detector import Combined
     from treated.guard.calibration import calibrated_threshold
     from treated.models.loading import load_classifier
 

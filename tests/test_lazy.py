@@ -2,7 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from treated import Guard
-from treated.detectors.plain.reader import PlainReader
+from treated.detectors.combined.normalize.normalizer import PlainReader
 from treated.lazy import cached_property
 
 

@@ -1,7 +1,8 @@
 """Tokens with their character spans, and edits to a text."""
 
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from string import ascii_letters, digits
 from typing import NamedTuple
@@ -127,3 +128,9 @@ def cased_like(word: str, typed: str) -> str:
     if typed.isupper() and len(typed) > 1:
         return word.upper()
     return word.capitalize() if typed[0].isupper() else word
+
+
+def first_texts(texts: Sequence[str], characters: int) -> list[str]:
+    """Up to the one that reaches this many characters."""
+    count = bisect_left(list(accumulate(map(len, texts))), characters) + 1
+    return [text[:characters] for text in texts[:count]]

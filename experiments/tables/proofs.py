@@ -22,7 +22,7 @@ from experiments.tables.cells import (
 )
 from treated.metrics import share
 
-VERSION_4 = "treated.detectors.restoration.detector:Restoration"  # of `combined`
+VERSION_4 = "treated.detectors.combined.swap.model:Restoration"  # of `combined`
 SPEED = RESULTS / "proofs" / "speed.json"
 UNPROVED = (("imdb-cnn", "pwws"), ("sst2-lstm", "pwws"), ("sms-spam", "padding"))
 _GOALS = ("flip", "confident")

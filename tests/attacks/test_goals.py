@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.attacks.victims import Blocklist, WordCounter
-from treated.detectors.vote import Treated
+from treated.detectors.treated import Treated
 from treated.guard import Guard
 from treated.models.classifier import Prediction
 from treated.text import words

@@ -6,9 +6,9 @@ from scipy.special import expit
 
 from tests.detectors.toys import Sentiment
 from treated.data import lexicons, resources
-from treated.detectors import substitutes
 from treated.detectors.base import FitData
-from treated.detectors.fgws import Fgws
+from treated.detectors.baselines import fgws
+from treated.detectors.baselines.fgws import Fgws
 from treated.detectors.registry import load_detector, save_detector
 from treated.errors import UserError
 
@@ -41,9 +41,9 @@ def fit(allowed=("wordnet",), **data):
 
 def test_each_word_gets_its_most_frequent_neighbour_if_that_is_more_frequent():
     by_wordnet = {"estimable": "good", "fine": "good", "awful": "bad"}
-    assert substitutes.frequent_substitutes(COUNTS, ["wordnet"]) == by_wordnet
+    assert fgws.frequent_substitutes(COUNTS, ["wordnet"]) == by_wordnet
     # A corpus word has one synonym on average, so one GloVe neighbour counts.
-    both = substitutes.frequent_substitutes(COUNTS, ["wordnet", "glove"])
+    both = fgws.frequent_substitutes(COUNTS, ["wordnet", "glove"])
     assert both == by_wordnet | {"goodish": "good", "meh": "bad"}
 
 

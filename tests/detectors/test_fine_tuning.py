@@ -6,11 +6,10 @@ from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer
 from tests.detectors.toys import sentiment
 from tests.guard.store_version import toy_masked_model, toy_reviews
 from treated import Guard
-from treated.detectors.restoration import fine_tuning, proofreader_fitting
-from treated.detectors.restoration.corpus import Corpus
-from treated.detectors.restoration.proofreader import Proofreader
-from treated.detectors.restoration.proofreader_fitting import choose_tuning_rows
-from treated.detectors.restoration.refills import TuningText
+from treated.detectors.combined.swap import fine_tuning
+from treated.detectors.combined.swap.fine_tuning import TuningText, choose_tuning_rows
+from treated.detectors.combined.swap.language_model import Corpus
+from treated.detectors.combined.swap.proofreader import Proofreader
 
 REVIEWS = toy_reviews(200)
 LESSONS = [
@@ -64,8 +63,8 @@ def test_a_model_whose_states_come_out_in_bfloat16_is_fine_tuned(
 
 
 def test_it_needs_enough_new_short_texts_of_two_labels(monkeypatch):
-    monkeypatch.setattr(proofreader_fitting, "FEWEST_TUNING_TEXTS", 3)
-    monkeypatch.setattr(proofreader_fitting, "TUNING_TOKENS", 9)
+    monkeypatch.setattr(fine_tuning, "FEWEST_TUNING_TEXTS", 3)
+    monkeypatch.setattr(fine_tuning, "TUNING_TOKENS", 9)
 
     def rows(texts, labels):
         return choose_tuning_rows(Corpus.encode(texts, 1), np.array(labels))
@@ -85,7 +84,7 @@ def test_a_fine_tuned_guard_says_so_and_scores_the_same_when_loaded(
 
     plain = calibrate()
     assert "fine-tuned" not in plain.detector.variant
-    monkeypatch.setattr(proofreader_fitting, "FEWEST_TUNING_TEXTS", 10)
+    monkeypatch.setattr(fine_tuning, "FEWEST_TUNING_TEXTS", 10)
     with torch.inference_mode():
         guard = calibrate()
     guard.save(tmp_path / "guard")

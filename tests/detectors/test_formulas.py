@@ -10,14 +10,13 @@ from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import GradientBoostingClassifier
 
 from tests.detectors.toys import Panel, Sentiment
-from treated.detectors import boosting, rde, wdr
 from treated.detectors.base import FitData
-from treated.detectors.confidence import Confidence
-from treated.detectors.gradmask import GradMask, GradMaskV1
-from treated.detectors.margin import TreatedMargin
-from treated.detectors.trees import Trees
-from treated.detectors.tuning import best_setting
-from treated.detectors.vote import Stm, Treated
+from treated.detectors.baselines import boosting, rde, wdr
+from treated.detectors.baselines.boosting import Trees
+from treated.detectors.baselines.confidence import Confidence
+from treated.detectors.baselines.gradmask import GradMask, GradMaskV1
+from treated.detectors.baselines.tuning import best_setting
+from treated.detectors.treated import Stm, Treated, TreatedMargin
 from treated.errors import UserError
 from treated.models.classifier import Prediction
 from treated.text import Edit

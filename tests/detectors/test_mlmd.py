@@ -6,8 +6,8 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, DistilBertConfig, 
 from tests.detectors.toys import Sentiment, sentiment
 from tests.guard.store_version import toy_masked_model, toy_reviews
 from treated import FitData, Guard, UserError
-from treated.detectors import mlmd
-from treated.detectors.mlmd import Mlmd
+from treated.detectors.baselines import mlmd
+from treated.detectors.baselines.mlmd import Mlmd
 from treated.detectors.unmasking import Unmasker
 
 

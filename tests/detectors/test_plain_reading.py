@@ -5,11 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.detectors.messages import messages
-from treated.detectors.plain.addresses import outside_addresses
-from treated.detectors.plain.markup import renderings
-from treated.detectors.plain.memo import Memo
-from treated.detectors.plain.reader import PlainReader
-from treated.detectors.plain.rewriting import Rewritten
+from treated.detectors.combined.normalize.edits import Rewritten, outside_addresses
+from treated.detectors.combined.normalize.normalizer import PlainReader
+from treated.detectors.combined.normalize.passes import renderings
+from treated.lazy import Memo
 from treated.text import Edit, apply_edits
 
 PLAIN = "claim your free prize"

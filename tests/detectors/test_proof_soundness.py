@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 from treated.data import lexicons
-from treated.detectors.certified import pairs as word_pairs
-from treated.detectors.certified.changes import split_words, synonyms
-from treated.detectors.certified.pairs import Pairs
-from treated.detectors.certified.reference import Reference, in_units
-from treated.detectors.certified.stop_words import STOP_WORDS
-from treated.detectors.certified.vocabulary import Choices, SwapGraph
+from treated.detectors.combined.certified import reference as word_pairs
+from treated.detectors.combined.certified.changes import (
+    STOP_WORDS,
+    Choices,
+    SwapGraph,
+    split_words,
+    synonyms,
+)
+from treated.detectors.combined.certified.reference import Pairs, Reference, in_units
 
 NEIGHBOURS = {
     "good": ["decent", "u.s", "fine"],

@@ -7,7 +7,7 @@ from transformers import AutoConfig, AutoTokenizer, RobertaForMaskedLM
 
 from tests.detectors.toys import sentiment
 from treated import Guard, UserError
-from treated.detectors.restoration.proofreader import Proofreader, Surprisal
+from treated.detectors.combined.swap.proofreader import Proofreader, Surprisal
 from treated.models.hub import fingerprint
 
 TEXTS = ["The film was good.", "", " é👩‍👩‍👧 \ud800", "the plot was dull and " * 60]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from treated.detectors.restoration.refills import TuningText, tuning_texts
+from treated.detectors.combined.swap.fine_tuning import TuningText, tuning_texts
 from treated.text import Edit
 
 POSITIVE = {"great": 3.0, "fine": 1.0, "odd": 0.0, "dull": -2.0, "film": 0.0, "plot": 0.1}

@@ -4,7 +4,7 @@ import pytest
 from tests.detectors.toys import Panel, Sentiment, sentiment
 from treated import Guard
 from treated.detectors import registry
-from treated.detectors.confidence import Confidence
+from treated.detectors.baselines.confidence import Confidence
 from treated.errors import UserError
 from treated.models.function import FunctionClassifier
 from treated.text import Edit
@@ -13,7 +13,9 @@ from treated.text import Edit
 def test_names_and_classes_map_both_ways():
     for name in registry.NAMES:
         assert registry.detector_name(registry.detector_class(name)) == name
-    assert registry.detector_class("treated.detectors.confidence:Confidence") is Confidence
+    assert (
+        registry.detector_class("treated.detectors.baselines.confidence:Confidence") is Confidence
+    )
     assert registry.detector_class(Confidence) is Confidence
 
 

@@ -8,19 +8,16 @@ import cloudpickle
 import numpy as np
 import pytest
 import torch
+from treated.detectors.combined.swap.model import explain, without_overlaps
 
 from tests.detectors.toys import Sentiment
 from treated import FitData, Guard, Suspect, UserError
 from treated.detectors.channel import Channel
-from treated.detectors.combined import Combined
-from treated.detectors.restoration import context
-from treated.detectors.restoration.adam import Adam
-from treated.detectors.restoration.candidates import EDIT_RATE, TYPO_PROBABILITY
-from treated.detectors.restoration.corpus import Corpus
-from treated.detectors.restoration.pairs import PairIndex, pair_keys
-from treated.detectors.restoration.repair import explain, without_overlaps
-from treated.detectors.restoration.scorer import Scorer
-from treated.detectors.restoration.spelling import Spelling
+from treated.detectors.combined.detector import Combined
+from treated.detectors.combined.swap import networks
+from treated.detectors.combined.swap.channel import EDIT_RATE, TYPO_PROBABILITY, Spelling
+from treated.detectors.combined.swap.language_model import Corpus, PairIndex, pair_keys
+from treated.detectors.combined.swap.networks import Adam, Scorer
 from treated.models.function import as_classifier
 from treated.text import Edit
 
@@ -161,7 +158,7 @@ def test_the_context_model_learns_as_it_would_under_autograd_and_adamw():
     theirs = projection, inner, bias, outer = [torch.tensor(w, requires_grad=True) for w in ours]
     adam, adamw = Adam(ours, 0.1, 4, decay=0.2), torch.optim.AdamW(theirs, weight_decay=0.2)
     for step in range(4):
-        adam.step(context.gradients(windows, *ours))
+        adam.step(networks.gradients(windows, *ours))
         codes = torch.tensor(windows) @ projection
         logits = torch.relu(codes[:, 1:].flatten(1) @ inner + bias) @ outer @ codes[:, 0].T
         adamw.zero_grad()

@@ -32,7 +32,7 @@ def notices():
 
 def lines_of_scoring():
     """The lines of functions that run while the stored bundles are loaded and used."""
-    import treated.detectors.combined  # noqa: F401 (its import is not scoring)
+    import treated.detectors.combined.detector  # noqa: F401 (its import is not scoring)
 
     lines, files = set(), set(FILES)
 

@@ -97,7 +97,7 @@ def store(name, scratch):
     )
     with (
         patch.object(lexicons, "glove", return_value=toy_vectors(texts)),
-        patch("treated.detectors.restoration.proofreader_fitting.FEWEST_TUNING_TEXTS", 10),
+        patch("treated.detectors.combined.swap.fine_tuning.FEWEST_TUNING_TEXTS", 10),
     ):
         write(stem, cls.fit(models.classifier, data), scratch / "guard")
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.detectors.toys import sentiment
 from treated import Guard, UserError
-from treated.detectors.confidence import Confidence
-from treated.detectors.margin import TreatedMargin
+from treated.detectors.baselines.confidence import Confidence
+from treated.detectors.treated import TreatedMargin
 from treated.guard import bundle
 from treated.models.function import FunctionClassifier
 

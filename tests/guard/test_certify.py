@@ -14,11 +14,10 @@ from tests.wandb_records import recorded_runs
 from treated import Guard
 from treated.data import lexicons
 from treated.data.datasets import load_splits
-from treated.detectors import combined
 from treated.detectors.base import Proof
-from treated.detectors.certified import detector as certified
-from treated.detectors.certified.stop_words import STOP_WORDS
-from treated.detectors.checks.shares import SHARES, settle_shares
+from treated.detectors.combined.certified import check as certified
+from treated.detectors.combined.certified.changes import STOP_WORDS
+from treated.detectors.combined.fusion import SHARES, settle_shares
 from treated.errors import UserError
 from treated.evaluation.proofs import is_covered
 from treated.report.figures import figures

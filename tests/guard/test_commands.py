@@ -13,7 +13,7 @@ from tests.guard.test_bundle import FIXTURE
 from treated import Guard, UserError
 from treated.cli import main
 from treated.data.files import Row
-from treated.detectors.confidence import Confidence
+from treated.detectors.baselines.confidence import Confidence
 from treated.guard.streaming import BATCH_SIZE, answer_rows
 
 PATIENCE = 300  # seconds; only keeps a fault from hanging the suite

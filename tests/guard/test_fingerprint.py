@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 from tests.detectors.toys import Panel, sentiment
 from treated import Guard, UserError
-from treated.detectors.confidence import Confidence
+from treated.detectors.baselines.confidence import Confidence
 from treated.guard import bundle
 from treated.hashing import json_digest
 from treated.models.function import as_classifier

@@ -14,7 +14,7 @@ from tests.detectors.toys import Panel, Sentiment, sentiment
 from treated import Guard, Repair, Suspect, UserError, Verdict
 from treated.data.files import MAX_TEXT_CHARACTERS
 from treated.detectors.base import Detector
-from treated.detectors.confidence import Confidence
+from treated.detectors.baselines.confidence import Confidence
 
 CLEAN = ["good", "bad", "great", "awful"] * 5
 

@@ -18,7 +18,7 @@ from transformers import RobertaForSequenceClassification as RobertaClassifier
 
 from tests.detectors.toys import sentiment
 from treated import Guard
-from treated.detectors.plain.memo import Memo
+from treated.lazy import Memo
 from treated.models.sources import open_classifier
 
 PROGRAM = Path(__file__).with_name("host_program.py")

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from tests.detectors.toys import sentiment
 from tests.guard.test_bundle import FIXTURE, function_guard
 from treated import Guard, UserError
-from treated.detectors.confidence import Confidence
+from treated.detectors.baselines.confidence import Confidence
 
 KILLED_SAVE = """
 import os, pathlib, signal, sys

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from treated.detectors.wdr import reactions
+from treated.detectors.baselines.wdr import reactions
 from treated.errors import UserError
 from treated.models.classifier import margins
 from treated.models.embedding import MultiEmbedding

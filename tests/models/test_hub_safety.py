@@ -13,7 +13,7 @@ from transformers.integrations import hub_kernels
 from tests.models.hub_models import CORPUS, build, build_masked, edit_json
 from treated import Guard, UserError
 from treated.cli import main
-from treated.detectors.restoration.masked_model import open_masked_model
+from treated.detectors.combined.swap.masked_model import open_masked_model
 from treated.detectors.unmasking import Unmasker
 from treated.models.loading import build_network, load_classifier
 from treated.models.network import Architecture

@@ -10,7 +10,7 @@ from transformers import pipeline
 
 from tests.models.hub_models import CORPUS, MODELS, POSITIONS, build
 from treated import Guard
-from treated.detectors.gradmask import GradMask
+from treated.detectors.baselines.gradmask import GradMask
 from treated.models.loading import load_classifier
 from treated.models.sources import open_classifier
 

@@ -13,8 +13,8 @@ import treated
 from tests.models.hub_models import CORPUS, build, build_masked
 from tests.tiny_run import write_config
 from treated import Guard
-from treated.detectors.restoration.exporting import export_proofreader
-from treated.detectors.restoration.proofreader import Proofreader
+from treated.detectors.combined.swap.exporting import export_proofreader
+from treated.detectors.combined.swap.proofreader import Proofreader
 from treated.guard.commands import calibrate
 from treated.models.exporting import export_classifier
 from treated.models.sources import open_classifier

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from treated import Guard
-from treated.detectors.confidence import Confidence
+from treated.detectors.baselines.confidence import Confidence
 from treated.models.classifier import Classifier, Prediction
 from treated.models.function import as_classifier
 

@@ -7,7 +7,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from treated import Guard, UserError
-from treated.detectors.confidence import Confidence
+from treated.detectors.baselines.confidence import Confidence
 from treated.models.function import as_classifier
 from treated.serving import create_app
 

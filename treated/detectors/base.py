@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
 
 from treated import privacy
-from treated.models.classifier import Classifier, Floats
+from treated.models.classifier import Classifier, Floats, Prediction
 from treated.text import Edit
 
 # "corpus" covers a FitData's corpus, its labels, validation texts, `protect` and `public`;
@@ -23,6 +25,8 @@ Need = Literal[
     "certify",
     "shares",
 ]
+
+TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 256, 1_000_000  # they bound the memory that scoring holds
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class Explanation(NamedTuple):
 
 @dataclass(frozen=True)
 class Proof:
-    """What a detector can promise of every allowed change to a text. See docs/certified.md."""
+    """What a detector can promise of every allowed change to a text. See docs/proofs.md."""
 
     changes: tuple[str, ...]
     # [texts, classes]: no allowed change to the text scores lower, if it is given that class.
@@ -83,71 +87,112 @@ class Proof:
     vocabulary: Set[str] = frozenset()  # the change `unknown` leads outside it
 
 
+class Scores(np.ndarray):
+    """Scores, with what else the same pass found, so that no caller has to compute it again.
+
+    An array that is computed from them has none of it, so it can never be out of date.
+
+    Attributes:
+        probabilities: The classifier's.
+        signal: What an adaptive attack steers by, where the score moves in steps. It is continuous,
+            and rises with suspicion.
+        explain: From a row and the threshold, to why that text is flagged.
+    """
+
+    probabilities: Floats | None = None
+    signal: Floats | None = None
+    explain: Callable[[int, float], Explanation] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        scores: Floats,
+        probabilities: Floats | None = None,
+        signal: Floats | None = None,
+        explain: Callable[[int, float], Explanation] | None = None,
+    ) -> Self:
+        made = np.asarray(scores).view(cls)
+        made.probabilities, made.signal, made.explain = probabilities, signal, explain
+        return made
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+
+class EditedTexts(list[str]):
+    """Each edit of one text, applied alone. Some classifiers answer these much faster."""
+
+    def __init__(self, text: str, edits: Sequence[Edit]) -> None:
+        super().__init__(edit.apply(text) for edit in edits)
+        self.text, self.edits = text, edits
+
+
+def predicted(classifier: Classifier, texts: Sequence[str]) -> Prediction:
+    if isinstance(texts, EditedTexts):
+        return classifier.predict_edits(texts.text, texts.edits)
+    return classifier.predict(texts)
+
+
+def batches(texts: Sequence[str]) -> list[slice]:
+    longest = max(map(len, texts), default=0)
+    size = min(max(CHARACTERS_AT_ONCE // (longest + 1), 1), TEXTS_AT_ONCE)
+    return [slice(start, start + size) for start in range(0, len(texts), size)]
+
+
 class Detector(ABC):
-    """Scores texts, larger meaning more suspicious. It holds no threshold."""
+    """Scores texts, larger meaning more suspicious. It holds no threshold.
+
+    Only `score` is required, and every score that the toolkit uses comes from it.
+
+    Args:
+        classifier: The victim.
+
+    Attributes:
+        needs: What `fit` is given. A run prepares only these, and fits again when one changes.
+        attacks_optional: Attacks only tune it, so a run can do without them.
+        votes: It flags above 0, and is not calibrated.
+        version: Raise it when fitting or scoring changes: cached results and bundles hold it.
+        previous: The class that loads what the version before stored. It is not inherited.
+        variant: How this instance departs from the published method.
+    """
 
     needs: ClassVar[frozenset[Need]] = frozenset()
-    attacks_optional: ClassVar[bool] = False  # they only tune it, so a run can do without them
-    votes: ClassVar[bool] = False  # a vote flags above 0, and is not calibrated
-    version: ClassVar[int] = 1  # raise it when fitting or scoring changes: cache keys hold it
-    previous: ClassVar[type["Detector"] | None] = None  # loads what the version before stored
-    variant: str = ""  # how this instance departs from the published method
+    attacks_optional: ClassVar[bool] = False
+    votes: ClassVar[bool] = False
+    version: ClassVar[int] = 1
+    previous: ClassVar[type["Detector"] | None] = None
+    variant: str = ""
     loaded_as: type["Detector"] | None = None  # set by the registry: the class that names it
-
-    def __init_subclass__(cls) -> None:
-        # A parent's earlier version lacks this class's changes, so it cannot stand for it.
-        cls.previous = vars(cls).get("previous")
-        if cls.previous and cls.previous.version >= cls.version:
-            raise TypeError(f"{cls.__name__}.version must be above that of its `previous`.")
-        # An inherited shortcut would go round a new `score`, which the threshold was set by.
-        if "score" in vars(cls):
-            for shortcut in {"assess", "score_edits", "proof"} - vars(cls).keys():
-                setattr(cls, shortcut, vars(Detector)[shortcut])
-        if vars(cls).keys() & {"score", "repair"} and "explain" not in vars(cls):
-            cls.explain = Detector.explain  # type: ignore[method-assign]
-        if vars(cls).keys() & {"score", "assess", "repair", "explain"} and "judge" not in vars(cls):
-            cls.judge = Detector.judge  # type: ignore[method-assign]
 
     def __init__(self, classifier: Classifier) -> None:
         self.classifier = classifier
 
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
+        """A detector for `classifier`, which learns from the parts of `data` that `needs` names."""
         return cls(classifier)
 
     @abstractmethod
     def score(self, texts: Sequence[str]) -> Floats:
-        """One finite score a text, whatever else is in the batch."""
-
-    def assess(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
-        """The classifier's probabilities and the scores; override it if one pass gives both."""
-        return self.classifier(texts), self.score(texts)
+        """One finite score a text, whatever else is in the batch: an array, or `Scores`."""
 
     def score_edits(self, text: str, edits: Sequence[Edit]) -> tuple[Floats, Floats]:
-        """For an adaptive attack: the score of each edit of `text` alone, and a steering signal.
-
-        The signal is continuous, and rises with suspicion, even where the score counts votes.
-        """
-        scores = self.score([edit.apply(text) for edit in edits])
-        return scores, scores
+        """For an adaptive attack: `score` of each edit of `text` alone, and the signal to steer by."""
+        scores = self.score(EditedTexts(text, edits))
+        signal = getattr(scores, "signal", None)
+        return np.asarray(scores), np.asarray(scores if signal is None else signal)
 
     def read_part(self, text: str) -> str:
         """What the victim reads of `text`. No edit beyond it can have changed the label."""
         return self.classifier.read_part(text)
 
     def repair(self, text: str) -> Repair | None:
-        """Explain a flagged text; None leaves the guard to offer the runner-up label."""
+        """The likely original of a flagged text. None leaves the guard to offer the runner-up."""
         return None
 
     def explain(self, text: str, threshold: float) -> Explanation:
         """Why a text scored above `threshold`. Override it in a detector of several checks."""
         return Explanation((), self.repair(text))
-
-    def judge(
-        self, texts: Sequence[str], threshold: float
-    ) -> tuple[Floats, Floats, Mapping[int, Explanation]]:
-        """As `assess`, and by row, any explanations that the same pass gives of flagged texts."""
-        return *self.assess(texts), {}
 
     def proof(self) -> Proof | None:
         """None if nothing is proved of this detector's scores."""
@@ -158,4 +203,5 @@ class Detector(ABC):
 
     @classmethod
     def load(cls, classifier: Classifier, folder: Path) -> Self:
+        """The detector that `save` wrote into `folder`, for `classifier`."""
         return cls(classifier)

@@ -1,32 +1,30 @@
-"""The noisy-channel detector: was this text made from a likelier one with another label?
-
-For the word w at token position i and a candidate original c, with m the victim's margin:
-
-    g(i, c) = EDIT_RATE * P(w | c) * P(the text with c) / P(the text)
-    delta(i, c) = the change in m when c is put back
-    E = sum over i of log((1 + sum over c of g * exp(-delta)) / (1 + sum over c of g))
-
-The score is E - m.
-"""
+"""The detector `channel`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from treated.detectors.base import Detector, FitData, Repair
-from treated.detectors.restoration.candidates import NoisyChannel
-from treated.detectors.restoration.corpus import Corpus
-from treated.detectors.restoration.repair import explain, without_overlaps
-from treated.detectors.restoration.swaps import describe_lexicons
-from treated.detectors.restoration.victim import class_scores, predict_with_edits
+from treated.detectors.combined.parameters import SwapParameters, restored
+from treated.detectors.combined.swap.channel import (
+    NoisyChannel,
+    describe_lexicons,
+    repair_by,
+    without_overlaps,
+)
+from treated.detectors.combined.swap.features import class_scores, predict_with_edits
+from treated.detectors.combined.swap.language_model import Corpus
+from treated.detectors.storage import read_json, write_json
 from treated.models.classifier import Classifier, Floats
 from treated.progress import steps
 from treated.text import Edit
 
 FAST_QUERIES, SLOW_QUERIES = 128, 16  # candidates put to the victim, for each text
 SUSPECT_PROBABILITY = 0.5
+_PARAMETERS = "parameters.json"
 
 
 class _Evidence(NamedTuple):
@@ -37,8 +35,20 @@ class _Evidence(NamedTuple):
 
 
 class Channel(Detector):
+    """A simpler form of the swap check, and our own: was this text made from a likelier one with
+    another label?
+
+    For the word w at token position i and a candidate original c, with m the victim's margin:
+
+        g(i, c) = edit_rate * P(w | c) * P(the text with c) / P(the text)
+        delta(i, c) = the change in m when c is put back
+        E = sum over i of log((1 + sum over c of g * exp(-delta)) / (1 + sum over c of g))
+
+    The score is E - m.
+    """
+
     needs = frozenset({"corpus", "lexicons"})
-    version = 2
+    version = 3
 
     def __init__(self, classifier: Classifier, channel: NoisyChannel) -> None:
         super().__init__(classifier)
@@ -50,7 +60,7 @@ class Channel(Detector):
             begin("reading the corpus")
             corpus = Corpus.encode(data.corpus, data.fewest_texts)
             begin("language model and lexicons")
-            detector = cls(classifier, NoisyChannel.fit(corpus, data.lexicons)[0])
+            detector = cls(classifier, NoisyChannel.fit(corpus, data.lexicons, SwapParameters())[0])
         detector.variant = describe_lexicons(data.lexicons)
         return detector
 
@@ -60,12 +70,12 @@ class Channel(Detector):
 
     def repair(self, text: str) -> Repair:
         label, support, edits, shares = self._evidence(text)
-        rival = next(other for other in np.argsort(-support) if other != label)
+        target = next(other for other in np.argsort(-support) if other != label)
         likely = without_overlaps(
-            edits[row] for row in np.flatnonzero(shares[:, rival] > SUSPECT_PROBABILITY)
+            edits[row] for row in np.flatnonzero(shares[:, target] > SUSPECT_PROBABILITY)
         )
-        name = self.classifier.labels[rival if support[rival] > 0 else label]
-        return explain(text, name, likely, self.classifier.unknown_token)
+        name = self.classifier.labels[target if support[target] > 0 else label]
+        return repair_by(text, name, likely, self.classifier.unknown_token)
 
     def _evidence(self, text: str) -> _Evidence:
         encoded = self.channel.encode([self.read_part(text)])
@@ -76,7 +86,7 @@ class Channel(Detector):
 
         prediction = predict_with_edits(self.classifier, encoded.texts[0], edits)
         label = int(prediction.probabilities[0].argmax())
-        scores = class_scores(prediction)
+        scores = class_scores(prediction, self.channel.parameters)
         margins = scores[:, [label]] - scores
         weights = odds[chosen, None] * np.exp(margins[0] - margins[1:])
 
@@ -89,7 +99,9 @@ class Channel(Detector):
 
     def save(self, folder: Path) -> None:
         self.channel.save(folder)
+        write_json(folder / _PARAMETERS, asdict(self.channel.parameters))
 
     @classmethod
     def load(cls, classifier: Classifier, folder: Path) -> Self:
-        return cls(classifier, NoisyChannel.load(folder))
+        parameters = restored(SwapParameters, read_json(folder / _PARAMETERS))
+        return cls(classifier, NoisyChannel.load(folder, parameters))

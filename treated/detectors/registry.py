@@ -1,31 +1,32 @@
 """Detectors by name, what each can run on, and their stored versions."""
 
+from collections.abc import Mapping
 from difflib import get_close_matches
 from inspect import isabstract
 from pathlib import Path
 
-from treated.detectors.base import Detector
+from treated.detectors.base import Detector, Proof
 from treated.detectors.storage import read_json, write_json
 from treated.errors import UserError
 from treated.models.classifier import Classifier, WhiteBox
 from treated.plugins import import_object, is_import_path
 
 _BUILT_IN = {
-    "treated": "treated.detectors.vote:Treated",
-    "treated-margin": "treated.detectors.margin:TreatedMargin",
-    "stm": "treated.detectors.vote:Stm",
-    "confidence": "treated.detectors.confidence:Confidence",
-    "fgws": "treated.detectors.fgws:Fgws",
-    "gradmask": "treated.detectors.gradmask:GradMask",
-    "wdr": "treated.detectors.wdr:Wdr",
-    "rde": "treated.detectors.rde:Rde",
-    "mlmd": "treated.detectors.mlmd:Mlmd",
+    "treated": "treated.detectors.treated:Treated",
+    "treated-margin": "treated.detectors.treated:TreatedMargin",
+    "stm": "treated.detectors.treated:Stm",
+    "confidence": "treated.detectors.baselines.confidence:Confidence",
+    "fgws": "treated.detectors.baselines.fgws:Fgws",
+    "gradmask": "treated.detectors.baselines.gradmask:GradMask",
+    "wdr": "treated.detectors.baselines.wdr:Wdr",
+    "rde": "treated.detectors.baselines.rde:Rde",
+    "mlmd": "treated.detectors.baselines.mlmd:Mlmd",
     "channel": "treated.detectors.channel:Channel",
-    "certified": "treated.detectors.certified.detector:Certified",
-    "combined": "treated.detectors.combined:Combined",
+    "certified": "treated.detectors.combined.certified.check:Certified",
+    "combined": "treated.detectors.combined.detector:Combined",
 }
 NAMES = tuple(_BUILT_IN)
-_HEADER = "detector.json"
+HEADER = "detector.json"
 
 
 def detector_class(detector: str | type[Detector]) -> type[Detector]:
@@ -33,6 +34,7 @@ def detector_class(detector: str | type[Detector]) -> type[Detector]:
     cls = _import_detector(detector) if isinstance(detector, str) else detector
     if not (isinstance(cls, type) and issubclass(cls, Detector)) or isabstract(cls):
         raise UserError(f"{detector!r} is not a subclass of treated.Detector with a score method.")
+    versions(cls)
     return cls
 
 
@@ -55,7 +57,16 @@ def detector_name(detector: Detector | type[Detector]) -> str:
 
 def versions(cls: type[Detector]) -> dict[int, type[Detector]]:
     """The class that loads each version of a detector, oldest first."""
-    return (versions(cls.previous) if cls.previous else {}) | {cls.version: cls}
+    previous = vars(cls).get("previous")  # a parent's earlier version lacks this class's changes
+    if previous and previous.version >= cls.version:
+        raise UserError(f"{cls.__name__}.version must be above that of its `previous`.")
+    return (versions(previous) if previous else {}) | {cls.version: cls}
+
+
+def proof_of(detector: Detector) -> Proof | None:
+    """A parent's proof says nothing of a subclass's own `score`."""
+    nearest = next(vars(cls) for cls in type(detector).__mro__ if {"score", "proof"} & {*vars(cls)})
+    return detector.proof() if "proof" in nearest else None
 
 
 def unmet_need(cls: type[Detector], classifier: Classifier) -> str | None:
@@ -77,22 +88,27 @@ def check_needs(cls: type[Detector], classifier: Classifier, name: str) -> None:
 def save_detector(detector: Detector, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     detector.save(folder)
-    write_json(folder / _HEADER, {"version": detector.version, "variant": detector.variant})
+    write_json(folder / HEADER, {"version": detector.version, "variant": detector.variant})
 
 
-def load_detector(cls: type[Detector], classifier: Classifier, folder: Path) -> Detector:
+def load_detector(
+    cls: type[Detector],
+    classifier: Classifier,
+    folder: Path,
+    earlier: Mapping[int, type[Detector]] | None = None,
+) -> Detector:
     """Load with the version that saved it: a threshold holds only for that version's scores."""
-    header = read_json(folder / _HEADER)
-    stored, known = header["version"], versions(cls)
+    header = read_json(folder / HEADER)
+    stored, known = header["version"], {**(earlier or {}), **versions(cls)}
     if stored not in known:
-        raise _unknown_version(cls, stored, folder)
+        raise _unknown_version(cls, stored, sorted(known), folder)
     check_needs(known[stored], classifier, detector_name(cls))
     detector = known[stored].load(classifier, folder)
     detector.variant, detector.loaded_as = header["variant"], cls
     return detector
 
 
-def _unknown_version(cls: type[Detector], stored: int, folder: Path) -> UserError:
+def _unknown_version(cls: type[Detector], stored: int, known: list[int], folder: Path) -> UserError:
     name = detector_name(cls)
     if stored > cls.version:
         fix = f"Upgrade {'treated' if name in NAMES else cls.__name__}"
@@ -102,5 +118,5 @@ def _unknown_version(cls: type[Detector], stored: int, folder: Path) -> UserErro
         fix = f"Set {cls.__name__}.previous to the class of version {stored}"
     return UserError(
         f"{folder} holds version {stored} of the detector {name}, but the installed one reads "
-        f"only version {' or '.join(map(str, versions(cls)))}. {fix}, or calibrate the guard again."
+        f"only version {' or '.join(map(str, known))}. {fix}, or calibrate the guard again."
     )

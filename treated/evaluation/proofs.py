@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from treated.data import lexicons
 from treated.data.attack_rows import AttackRow
 from treated.detectors.base import Proof
-from treated.detectors.certified.stop_words import STOP_WORDS
+from treated.detectors.combined.certified.changes import STOP_WORDS
 from treated.errors import UserError
 from treated.evaluation.attacks import ScoredAttack
 

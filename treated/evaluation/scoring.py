@@ -12,6 +12,7 @@ import numpy as np
 from treated.data.attack_rows import AttackRow
 from treated.data.examples import Label
 from treated.detectors.base import Proof
+from treated.detectors.registry import proof_of
 from treated.evaluation.changes import Span
 from treated.guard.proofs import proved_scores
 from treated.progress import progress_bar
@@ -101,7 +102,7 @@ def score_texts(guard: "Guard", texts: Sequence[str]) -> Scores:
     verdicts: list[Verdict] = []
     repairs: list[RepairedLabel | None] = []
     votes: list[list[int]] = []
-    proof = detector.proof()
+    proof = proof_of(detector)
     proved: list[float | None] = []
     seconds = 0.0
     title = f"Scoring with {type(detector).__name__}"

@@ -14,7 +14,7 @@ from treated.guard.replacing import clear_abandoned, moved_aside, replacing
 from treated.hashing import file_digest, json_digest
 from treated.missing import needing
 
-FORMAT_VERSION = 4  # 2 added `protect`, 3 exported models, and 4 the classifier's decision
+FORMAT_VERSION = 4
 MANIFEST = "guard.json"
 _KIND = "treated-guard"
 _LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")  # what file browsers leave behind

@@ -12,8 +12,8 @@ from treated.console import discard
 from treated.data.examples import Label
 from treated.data.files import Row, read_rows
 from treated.data.labels import listed
-from treated.detectors.registry import check_needs, detector_class
-from treated.detectors.wdr import Wdr
+from treated.detectors.baselines.wdr import Wdr
+from treated.detectors.registry import check_needs, detector_class, proof_of
 from treated.errors import UserError
 from treated.guard import bundle
 from treated.guard.calibration import check_enough_texts
@@ -139,7 +139,7 @@ def _say_what_it_does(guard: Guard, honest: Sequence[str], protected: Sequence[s
             "did not set its threshold.",
             *(100 * guard.fpr, len(honest), len(protected), listed(guard.protect)),
         )
-    if proof := guard.detector.proof():
+    if proof := proof_of(guard.detector):
         log.info("Its proofs cover these changes: %s.", ", ".join(proof.changes))
     else:
         log.info("It has no proofs.")

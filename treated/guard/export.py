@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+from treated.compat import bundles
 from treated.detectors import registry
 from treated.detectors.base import Detector
-from treated.detectors.mlmd import UNMASKER_FOLDER
+from treated.detectors.baselines.mlmd import UNMASKER_FOLDER
 from treated.errors import UserError
 from treated.guard import bundle, calibration
 from treated.guard.commands import labels_in, read_texts
@@ -106,7 +107,7 @@ def _export_parts(guard: Guard, parts: Path) -> None:
         (parts / "classifier").mkdir()
         model.save(parts / "classifier")
     for folder in _on_torch(parts):
-        from treated.detectors.restoration.exporting import export_proofreader
+        from treated.detectors.combined.swap.exporting import export_proofreader
         from treated.models.exporting import export_classifier
 
         is_classifier = (folder / MANIFEST).is_file()
@@ -123,7 +124,7 @@ def _assemble(original: Guard, kind: type[Detector], parts: Path) -> Guard:
     if isinstance(model.raw, Storable):
         model = deciding(load_stored(parts / "classifier"), decision_of(model))
         model.probes = original.classifier.probes
-    detector = registry.load_detector(kind, model, parts / "detector")
+    detector = bundles.load_detector(kind, model, parts / "detector")
     return Guard(detector, original.threshold, original.fpr, protect=original.protect)
 
 

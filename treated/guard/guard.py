@@ -1,6 +1,6 @@
 """The guard that users deploy, and that the benchmark scores through."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -8,10 +8,11 @@ from typing import Self
 
 import numpy as np
 
+from treated.compat import bundles
 from treated.data.examples import Label
 from treated.detectors import registry
-from treated.detectors.base import Detector, Explanation, FitData, Repair
-from treated.detectors.certified.changes import CHANGES
+from treated.detectors.base import Detector, Explanation, FitData, Repair, batches
+from treated.detectors.combined.certified.changes import CHANGES
 from treated.errors import UserError, names_from
 from treated.guard import bundle, calibration, protection
 from treated.guard.dividing import divide_texts
@@ -21,7 +22,6 @@ from treated.guard.probes import probes_like
 from treated.guard.proofs import proved_scores, required_proof
 from treated.guard.stored_parts import (
     decision_record,
-    given_classifier,
     stored_classifier,
     stored_detector_class,
     with_stored_decision,
@@ -30,7 +30,7 @@ from treated.host import undoing_imports
 from treated.models.classifier import Floats, Storable
 from treated.models.decision import deciding, own_decision, told_decision
 from treated.models.function import Model, as_classifier
-from treated.models.sources import Source
+from treated.models.sources import Source, open_classifier
 
 
 @dataclass(frozen=True)
@@ -78,30 +78,49 @@ class Guard:
         return f"<Guard: {name}{variant}, threshold {self.threshold:.4g}, fpr {self.fpr}{protect}>"
 
     def __call__(self, texts: Iterable[str]) -> list[Verdict]:
+        """One verdict for each of `texts`, in order."""
         texts = checked_texts(texts)
-        if not texts:
-            return []
-        probabilities, scores, explained = self.detector.judge(texts, self.threshold)
-        scores = self._capped(probabilities, scores)
-        explanations = map(explained.get, range(len(texts)))
-        raw = self.classifier.raw_probabilities(texts, probabilities)
-        return list(map(self._verdict, texts, probabilities, raw, scores.tolist(), explanations))
+        return [verdict for rows in batches(texts) for verdict in self._verdicts(texts[rows])]
 
     def scores(self, texts: Iterable[str]) -> Floats:
-        """The detector's scores alone, without the cost of labels and repairs."""
+        """The verdicts' scores for `texts`, without the cost of labels and repairs."""
         texts = checked_texts(texts)
         if self.protect and texts:
-            return self._capped(*self.detector.assess(texts))
+            return self._capped(texts, self.detector.score(texts))[1]
         return calibration.checked_scores(self.detector, texts)
 
-    def _capped(self, probabilities: Floats, scores: Floats) -> Floats:
-        scores = calibration.checked(scores, self.detector, len(probabilities))
-        return protection.capped(scores, probabilities, self._protected, self.threshold)
+    def _capped(self, texts: list[str], scores: Floats) -> tuple[Floats, Floats]:
+        """The classifier's probabilities, and the scores with those of protected texts capped."""
+        probabilities = getattr(scores, "probabilities", None)
+        if probabilities is None:
+            probabilities = self.classifier(texts)
+        scores = calibration.checked(scores, self.detector, len(texts))
+        return probabilities, protection.capped(
+            scores, probabilities, self._protected, self.threshold
+        )
+
+    def _verdicts(self, texts: list[str]) -> Iterator[Verdict]:
+        found, labels = self.detector.score(texts), self.classifier.labels
+        probabilities, scores = self._capped(texts, found)
+        raw = self.classifier.raw_probabilities(texts, probabilities)
+        explain = getattr(found, "explain", None) or (
+            lambda row, threshold: self.detector.explain(texts[row], threshold)
+        )
+        for row, (text, score) in enumerate(zip(texts, scores.tolist(), strict=True)):
+            best, *others = (-probabilities[row]).argsort(kind="stable").tolist()
+            reasons, repair = Explanation((), None)
+            if flagged := score > self.threshold:
+                reasons, repair = explain(row, self.threshold)
+                reasons = reasons or (registry.detector_name(self.detector).rpartition(":")[2],)
+                runner_up = next((each for each in others if each in self._protected), others[0])
+                repair = repair or Repair(labels[runner_up], text, ())
+            confidence, truncated = float(raw[row, best]), self.classifier.truncates(text)
+            yield Verdict(labels[best], confidence, score, flagged, truncated, repair, reasons)
 
     def certify(self, texts: Iterable[str]) -> list[bool]:
         """For each text, whether it is proved that no allowed change gets another label past.
 
-        The guard's `certify` setting names the changes; docs/certified.md has the theorem.
+        The guard's `certify` setting names the changes; docs/proofs.md has the theorem.
         """
         proof, texts = required_proof(self.detector), checked_texts(texts)
         if not texts:
@@ -110,27 +129,6 @@ class Guard:
         given = [labels[best] for best in self.classifier(texts).argmax(1)]
         proved = proved_scores(proof.least_scores(texts), given, labels, self.protect)
         return (proved > self.threshold).tolist()
-
-    def _verdict(
-        self,
-        text: str,
-        probabilities: Floats,
-        raw: Floats,
-        score: float,
-        explanation: Explanation | None,
-    ) -> Verdict:
-        best, *others = (-probabilities).argsort(kind="stable").tolist()
-        labels = self.classifier.labels
-        flagged = score > self.threshold
-        reasons, repair = Explanation((), None)
-        if flagged:
-            reasons, repair = explanation or self.detector.explain(text, self.threshold)
-            reasons = reasons or (registry.detector_name(self.detector).rpartition(":")[2],)
-            runner_up = next((each for each in others if each in self._protected), others[0])
-            repair = repair or Repair(labels[runner_up], text, ())
-        truncated = self.classifier.truncates(text)
-        confidence = float(raw[best])
-        return Verdict(labels[best], confidence, score, flagged, truncated, repair, reasons)
 
     @classmethod
     def calibrate(
@@ -245,23 +243,24 @@ class Guard:
         check_device(device)
         folder = Path(folder).expanduser()
         with bundle.reading(folder), undoing_imports():
-            manifest = bundle.verified_manifest(folder)
+            as_stored = bundle.verified_manifest(folder)
+            manifest = bundles.upgraded(as_stored)
             kind = stored_detector_class(folder, manifest["detector"], detector)
-            stored = manifest.get("fingerprint")
-            fingerprint = Fingerprint(**stored) if stored else None
+            fingerprint = manifest["fingerprint"] and Fingerprint(**manifest["fingerprint"])
             if classifier is None:
                 model = stored_classifier(folder, manifest, device)
         if classifier is not None:  # outside `reading`: its failures are not the bundle's
-            model = given_classifier(classifier, manifest, device)
+            model = open_classifier(classifier, labels=manifest["labels"], device=device).raw
+            model = bundles.as_calibrated(model, as_stored, folder)
+            if device != "cpu":
+                model.spare_device = device
             if fingerprint and not allow_other_classifier:
                 fingerprint.check(model, folder)
         model = with_stored_decision(model, manifest, folder, allow_other_classifier)
         if fingerprint:
             model.probes = tuple(fingerprint.probes)
         with bundle.reading(folder), undoing_imports():
-            loaded = registry.load_detector(kind, model, folder / "detector")
-            guard = cls(
-                loaded, manifest["threshold"], manifest["fpr"], protect=manifest.get("protect")
-            )
+            loaded = bundles.load_detector(kind, model, folder / "detector")
+            guard = cls(loaded, manifest["threshold"], manifest["fpr"], protect=manifest["protect"])
         guard._fingerprint = None if allow_other_classifier else fingerprint
         return guard

@@ -6,13 +6,13 @@ import numpy as np
 
 from treated.data.examples import Label
 from treated.detectors.base import Detector, Proof
-from treated.detectors.registry import detector_name
+from treated.detectors.registry import detector_name, proof_of
 from treated.errors import UserError
 from treated.models.classifier import Floats
 
 
 def required_proof(detector: Detector) -> Proof:
-    if proof := detector.proof():
+    if proof := proof_of(detector):
         return proof
     variant = f" ({detector.variant})" if detector.variant else ""
     raise UserError(

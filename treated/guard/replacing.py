@@ -40,9 +40,6 @@ def replacing(target: Path) -> Iterator[Path]:
 
 def clear_abandoned(parent: Path) -> None:
     """Clear up after the killed saves in `parent`, putting back what they had moved aside."""
-    for previous in parent.glob(".guard-*-previous"):
-        with suppress(OSError):
-            _recover_from_first_release(previous)
     for work in parent.glob(".guard-*"):
         if _WORK.fullmatch(work.name):
             # A live save holds its lock, and another user's folder is not ours to clear.
@@ -87,12 +84,6 @@ def _put_back(previous: Path, target: Path) -> None:
         _keep_in_sight(previous, target.parent)
     else:
         previous.rename(target)
-
-
-def _recover_from_first_release(previous: Path) -> None:
-    """That release put `.guard-ID-previous` beside the draft, and did not record its target."""
-    if _WORK.fullmatch(previous.name.removesuffix("-previous")):
-        _keep_in_sight(previous, previous.parent)
 
 
 def _keep_in_sight(previous: Path, parent: Path) -> None:

@@ -1,6 +1,5 @@
 """The detector class and the classifier for a bundle: its own, or the caller's."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,7 @@ from treated.detectors.base import Detector
 from treated.errors import UserError
 from treated.models.classifier import Classifier
 from treated.models.decision import Decision, deciding, decision_of, describe, own_decision
-from treated.models.function import FunctionClassifier
-from treated.models.sources import Source, load_stored, open_classifier
-
-log = logging.getLogger(__name__)
+from treated.models.sources import load_stored
 
 
 def stored_detector_class(
@@ -44,15 +40,6 @@ def stored_classifier(folder: Path, manifest: dict[str, Any], device: str) -> Cl
     return load_stored(folder / "classifier", device=device)
 
 
-def given_classifier(source: Source, manifest: dict[str, Any], device: str) -> Classifier:
-    model = open_classifier(source, labels=manifest["labels"], device=device).raw
-    if "fingerprint" not in manifest and isinstance(model, FunctionClassifier):
-        model = _in_own_order(model)
-    if device != "cpu":
-        model.spare_device = device
-    return model
-
-
 def decision_record(classifier: Classifier) -> dict[str, Any]:
     decision = decision_of(classifier)
     return {**decision._asdict(), "own": decision == own_decision(classifier.raw)}
@@ -63,15 +50,6 @@ def with_stored_decision(
 ) -> Classifier:
     """An estimator's threshold changes no probability, so the fingerprint does not show it."""
     own = own_decision(model)
-    if "decision" not in manifest:  # before format 4, every guard took the likeliest label
-        if own.threshold is not None:
-            log.warning(
-                "The guard in %s takes the likeliest label, as it did when it was saved, but its "
-                "classifier gives %s. Calibrate a new guard, which follows the classifier.",
-                folder,
-                describe(own, model.labels),
-            )
-        return model
     record = dict(manifest["decision"])
     follows, stored = record.pop("own"), Decision(**record)
     if not follows:
@@ -83,11 +61,3 @@ def with_stored_decision(
             "Give the original, or calibrate a new guard."
         )
     return deciding(model, own)
-
-
-def _in_own_order(model: FunctionClassifier) -> FunctionClassifier:
-    """The first release never reordered columns, so its detectors learnt them in this order."""
-    if model.columns == sorted(model.columns):
-        return model
-    labels = [model.labels[model.columns.index(column)] for column in sorted(model.columns)]
-    return FunctionClassifier(model.function, labels, name=model.name)

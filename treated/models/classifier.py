@@ -12,6 +12,7 @@ from treated.text import UNKNOWN, Edit
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
+Ints = NDArray[np.int64]
 
 MANIFEST = "classifier.json"  # of a stored classifier
 EXPORTED = "exported."  # begins the name of the file that holds an exported model's weights
@@ -20,6 +21,16 @@ EXPORTED = "exported."  # begins the name of the file that holds an exported mod
 class Prediction(NamedTuple):
     probabilities: Floats  # [texts, classes]
     references: Floats | None = None  # probabilities, [texts, references, classes]
+
+    def rows(self, rows: slice | list[int]) -> "Prediction":
+        references = None if self.references is None else self.references[rows]
+        return Prediction(self.probabilities[rows], references)
+
+    def followed_by(self, other: "Prediction") -> "Prediction":
+        probabilities = np.concatenate([self.probabilities, other.probabilities])
+        if self.references is None or other.references is None:
+            return Prediction(probabilities)
+        return Prediction(probabilities, np.concatenate([self.references, other.references]))
 
 
 class TokenGradient(NamedTuple):
@@ -118,7 +129,7 @@ def softmax(logits: Floats) -> Floats:
 
 
 def margins(probabilities: Floats, classes: NDArray[np.integer]) -> Floats:
-    """Log-odds of each text's class against its best rival.
+    """Log-odds of each text's class against the likeliest other.
 
     `probabilities` is [texts, classes] or [texts, references, classes]; `classes` is [texts].
     """

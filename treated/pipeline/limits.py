@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from treated.data.catalogue import LEXICONS
-from treated.detectors.certified.changes import CHANGES
+from treated.detectors.combined.certified.changes import CHANGES
 from treated.errors import UserError
 from treated.pipeline.schema import Config
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from treated.attacks.spec import AttackSpec, describe
 from treated.data import resources
-from treated.detectors import mlmd, wdr
-from treated.detectors.certified.changes import NEIGHBOUR_TABLES, settle_changes
-from treated.detectors.checks.shares import settle_shares
+from treated.detectors.baselines import mlmd, wdr
+from treated.detectors.combined.certified.changes import NEIGHBOUR_TABLES, settle_changes
+from treated.detectors.combined.fusion import settle_shares
 from treated.detectors.registry import detector_class
 from treated.errors import UserError
 from treated.guard.bundle import check_replaceable
@@ -66,7 +66,7 @@ def check_inputs(plan: Plan, *, guarded: bool) -> None:
     if guarded and wdr.Wdr in kinds and not detect.tuning_examples:
         raise UserError("wdr learns from attacks: raise detect.tuning_examples, or leave it out.")
     if guarded and "proofreader" in plan.needs and config.detect.proofreader:
-        from treated.detectors.restoration.masked_model import open_masked_model
+        from treated.detectors.combined.swap.masked_model import open_masked_model
 
         open_masked_model(config.detect.proofreader)
     elif guarded and mlmd.Mlmd in kinds:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from treated import __version__
-from treated.detectors import mlmd
+from treated.detectors.baselines import mlmd
 from treated.detectors.registry import detector_class
 from treated.hashing import file_digest
 from treated.models.registry import network_class

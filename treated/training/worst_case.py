@@ -3,7 +3,7 @@
     loss = OWN_WEIGHT · softplus(-support_c)   on the texts of class c
          + softplus(worst_c)                   on the texts that could be turned into class c
 
-`treated.detectors.certified.reference` defines both terms, and scores with the trained weights.
+`treated.detectors.combined.certified.reference` defines both terms, and scores with the trained weights.
 Training takes an upper bound on worst_c, in which each couple of words chooses its own swaps.
 """
 
@@ -20,8 +20,8 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from treated.detectors.certified.fitting import Shares, TrainingSet
-from treated.detectors.certified.vocabulary import UNKNOWN_ROW
+from treated.detectors.combined.certified.changes import UNKNOWN_ROW
+from treated.detectors.combined.certified.fitting import Shares, TrainingSet
 from treated.models.classifier import Floats
 from treated.training.host import KeepSigterm, quiet_lightning, true_exit_status
 

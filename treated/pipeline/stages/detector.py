@@ -9,7 +9,7 @@ import numpy as np
 from treated import text
 from treated.data import resources
 from treated.detectors.base import Detector, FitData
-from treated.detectors.certified.changes import NEIGHBOUR_TABLES
+from treated.detectors.combined.certified.changes import NEIGHBOUR_TABLES
 from treated.detectors.registry import detector_class, load_detector, save_detector
 from treated.errors import UserError
 from treated.hashing import json_digest

@@ -1,1 +1,0 @@
-"""The checks of `combined`, and their fusion under one false-alarm budget."""

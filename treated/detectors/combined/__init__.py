@@ -1,0 +1,1 @@
+"""The default guard. Start reading at `detector.py`."""

@@ -1,0 +1,249 @@
+"""What every check is told of a text: its margin, its normalised form and its words' importance."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from treated.detectors.combined.normalize.alphabet import UNSPACED
+from treated.detectors.combined.normalize.edits import (
+    Change,
+    Rewritten,
+    changes_of,
+    with_addresses_as,
+)
+from treated.detectors.combined.normalize.normalizer import Normalization, Normalizer
+from treated.detectors.combined.parameters import Parameters
+from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
+from treated.lazy import Memo, cached_property
+from treated.models.classifier import Classifier, Floats, Ints
+from treated.privacy import shared_counts
+
+MOST_TOKENS = 40_000
+MOST_ASKED_CHEAPLY, MOST_ASKED = 20_000, 6_000  # words that the classifier is asked about
+CARRIER_WORDS = 3
+REMEMBERED_WORD, REMEMBERED_CHARACTERS = 40, 120_000
+
+_TOKEN = re.compile(rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0dff])+|\S")
+_UNLISTED = ""  # no token is spelt so; its counts keep the lengths of texts right
+_ARRAYS = ("pulls", "counts", "texts")  # as they are stored
+_DIGIT = re.compile(r"\d")
+_ASCII_TOKEN, _ASCII_DIGITS = re.compile(r"[a-z0]++|\S"), str.maketrans("123456789", "0" * 9)
+
+
+def _tokens(text: str) -> list[str]:
+    """Numbers count by their shape, so that a new telephone number is like the known ones."""
+    if text.isascii():  # the same, but quicker
+        return _ASCII_TOKEN.findall(text.lower().translate(_ASCII_DIGITS))
+    return _TOKEN.findall(_DIGIT.sub("0", text.lower()))
+
+
+@dataclass(frozen=True)
+class WordTable:
+    """What each word says of the classes: to the classifier, and by its frequency.
+
+    Its arrays are [tokens + 1, classes]. The last row, of zeros, is for unknown tokens.
+    """
+
+    tokens: list[str]
+    importances: Floats  # how the token changes the classifier's log probabilities
+    counts: Floats  # how often it occurs in the texts of each class
+    texts: Floats  # [classes]: how many texts were counted
+
+    @classmethod
+    def fit(
+        cls,
+        classifier: Classifier,
+        corpus: Sequence[str],
+        labels: Sequence[int],
+        fewest_texts: int,
+        least_probability: float,
+    ) -> Self:
+        """`labels` may be those of only the first texts."""
+        classes = len(classifier.labels)
+        by_class = [Counter[str]() for _ in range(classes)]
+        for text, label in zip(corpus, labels, strict=False):
+            by_class[label].update(_tokens(text))
+        tokens = list(shared_counts(corpus, _tokens, fewest_texts))[:MOST_TOKENS]
+        counts = np.zeros((len(tokens) + 2, classes))
+        counts[:-2] = np.array([[own[token] for token in tokens] for own in by_class]).T
+        counts[-2] = [own.total() for own in by_class] - counts.sum(0)
+
+        # Beside a few common words, a word shows how much it weighs as well as which way.
+        carrier = " ".join([token for token in tokens if token.isalpha()][:CARRIER_WORDS])
+        asked = tokens[: MOST_ASKED_CHEAPLY if classifier.cheap_queries else MOST_ASKED]
+        answers = classifier([carrier, *(f"{carrier} {token}" for token in asked)])
+        logs = np.log(np.maximum(answers, least_probability))
+        importances = np.zeros_like(counts)
+        importances[: len(asked)] = logs[1:] - logs[0]
+        texts = np.bincount(labels, minlength=classes).astype(float)
+        return cls([*tokens, _UNLISTED], importances, counts, texts)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "tokens.json", self.tokens)
+        arrays = dict(zip(_ARRAYS, (self.importances, self.counts, self.texts), strict=True))
+        write_arrays(folder / "tokens.safetensors", arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        arrays = read_arrays(folder / "tokens.safetensors")
+        return cls(read_json(folder / "tokens.json"), *map(arrays.__getitem__, _ARRAYS))
+
+    def rows(self, text: str) -> list[int]:
+        return list(map(self._rows.get, _tokens(text), repeat(-1)))
+
+    @cached_property
+    def importances_of(self) -> Memo[list[float]]:
+        """For a word or two, the sum of its tokens' importances."""
+        return Memo(self._summed_importances, REMEMBERED_WORD, REMEMBERED_CHARACTERS)
+
+    def _summed_importances(self, text: str) -> list[float]:
+        rows = self.rows(text)
+        return (
+            self.importances[rows[0]] if len(rows) == 1 else self.importances[rows].sum(0)
+        ).tolist()
+
+    def knows_importance(self, text: str) -> bool:
+        """Whether fitting asked the classifier about each of its tokens."""
+        return all(0 <= row < self._asked for row in self.rows(text))
+
+    def ratios(self, rows: Ints, target: int, label: int) -> Floats:
+        """P(token | target) / P(token | label), drawn towards 1 as if by one more occurrence."""
+        counts = self.counts.take(rows, axis=0)
+        of_target, of_label = self._totals.item(target), self._totals.item(label)
+        both = of_target + of_label
+        return (counts[:, target] * (both / of_target) + 1) / (
+            counts[:, label] * (both / of_label) + 1
+        )
+
+    def usual_length(self, label: int) -> float:
+        """The mean number of tokens in a text of this class, or of any if it has none."""
+        if self.texts[label]:
+            return float(self._totals[label] / self.texts[label])
+        return float(self._totals.sum() / max(self.texts.sum(), 1))
+
+    @cached_property
+    def _asked(self) -> int:
+        return int(np.flatnonzero(self.importances.any(1)).max(initial=-1)) + 1
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {token: row for row, token in enumerate(self.tokens)}
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return self.counts.sum(0) + 1
+
+
+@dataclass(frozen=True)
+class Norms:
+    """What honest texts are like."""
+
+    protect: Sequence[int]
+    margin_unit: float  # so that a sure classifier's margins compare with a hesitant one's
+    width: int  # of a window, in words
+    oddness_floor: float | None = None  # a long text that is no odder than this is not decoded
+
+
+@dataclass(frozen=True)
+class Analyzer:
+    classifier: Classifier
+    normalizer: Normalizer
+    words: WordTable
+    norms: Norms
+
+    def __call__(self, text: str, probabilities: Floats) -> "AnalyzedText":
+        return AnalyzedText(self, text, probabilities)
+
+
+def word_pattern(parameters: Parameters) -> re.Pattern[str]:
+    """What a window counts as one word."""
+    return re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]{{1,{parameters.analysis.longest_word}}}")
+
+
+class AnalyzedText:
+    """A text and the classifier's answer. The rest is computed when a check first reads it.
+
+    Attributes:
+        typed: The text as it came.
+        targets: The labels that it may have escaped from. A protected text has none.
+        margin: The log-odds of the likeliest of them, which is below 0.
+    """
+
+    def __init__(self, analyzer: Analyzer, typed: str, probabilities: Floats) -> None:
+        self.analyzer, self.norms, self.typed = analyzer, analyzer.norms, typed
+        self.parameters = analyzer.normalizer.parameters
+        self.label = int(probabilities.argmax())
+        classes, protect = range(len(probabilities)), self.norms.protect
+        targets = () if self.label in protect else protect or classes
+        self.targets = [each for each in targets if each != self.label]
+        self._others = [each for each in classes if each not in self.targets]
+        self.margin = self.margin_of(probabilities) if self.targets else 0.0
+
+    def margin_of(self, probabilities: Floats) -> float:
+        """The margin of another answer: above 0 if it gives a target label."""
+        target, other = (
+            max(self.parameters.analysis.least_probability, *map(probabilities.item, classes))
+            for classes in (self.targets, self._others)
+        )
+        return math.log(target / other) / self.norms.margin_unit
+
+    @cached_property
+    def cleaned(self) -> Rewritten:
+        return self.analyzer.normalizer.clean(self.typed)
+
+    @cached_property
+    def oddness(self) -> float:
+        """Odd words matter where there are many, or where the label could easily change."""
+        share = self.analyzer.normalizer.odd_share(self.cleaned.text, self.norms.width)
+        p = self.parameters.analysis
+        return share / (min(-self.margin, p.usual_margin) + p.oddness_margin)
+
+    @property
+    def is_decoded(self) -> bool:
+        floor, longest = self.norms.oddness_floor, self.parameters.analysis.longest_unscreened
+        return floor is None or len(self.typed) <= longest or self.oddness > floor
+
+    @cached_property
+    def normalization(self) -> Normalization:
+        if self.is_decoded:
+            return self.analyzer.normalizer.decode(self.typed, self.cleaned)
+        return Normalization(self.typed, self.cleaned, self.cleaned)
+
+    @property
+    def normalized(self) -> Rewritten:
+        return self.normalization.normalized
+
+    @cached_property
+    def tokens(self) -> Ints:
+        """The normalised text's rows in the word table. An address is one, however long."""
+        return np.array(
+            [*self.analyzer.words.rows(with_addresses_as("www", self.normalized.text)), -1]
+        )
+
+    @cached_property
+    def target(self) -> int:
+        """The target label that the words of the normalised text speak for most."""
+        if len(self.targets) == 1:
+            return self.targets[0]
+        importances = self.analyzer.words.importances[self.tokens]
+        gains = np.maximum(importances[:, self.targets] - importances[:, [self.label]], 0)
+        return self.targets[(gains**2).sum(0).argmax()]
+
+    def importance(self, words: str) -> float:
+        """How far a word or two move the classifier towards `target`, in log-odds."""
+        importances = self.analyzer.words.importances_of[words]
+        return importances[self.target] - importances[self.label]
+
+    def gain(self, typed: str, new: str) -> float:
+        """What putting `new` in place of `typed` should add to the margin."""
+        return (self.importance(new) - self.importance(typed)) / self.norms.margin_unit
+
+    def changes(self, reading: Rewritten) -> list[Change]:
+        return changes_of(self.typed, reading.edits, self.parameters)

@@ -1,0 +1,1 @@
+"""The certified check: a reference model whose worst case is known."""

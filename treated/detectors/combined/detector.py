@@ -1,0 +1,210 @@
+"""`combined`: several checks, one call to the classifier for all their questions, one score."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from treated.detectors.base import (
+    Detector,
+    Explanation,
+    FitData,
+    Proof,
+    Repair,
+    Scores,
+    batches,
+    predicted,
+)
+from treated.detectors.combined.analysis import Analyzer, Norms, WordTable
+from treated.detectors.combined.certified.changes import settle_changes
+from treated.detectors.combined.certified.check import CertifiedCheck
+from treated.detectors.combined.check import Check, Finding
+from treated.detectors.combined.disguise import DisguiseCheck
+from treated.detectors.combined.fitting import check_data
+from treated.detectors.combined.fusion import Tail, settle_shares
+from treated.detectors.combined.normalize.normalizer import Normalizer
+from treated.detectors.combined.padding import PaddingCheck, WindowCheck
+from treated.detectors.combined.parameters import Parameters, restored
+from treated.detectors.combined.readings import displaces
+from treated.detectors.combined.swap.check import SwapCheck
+from treated.detectors.storage import read_json, write_json
+from treated.models.classifier import Classifier, Floats, Prediction
+from treated.models.remembering import Remembering
+from treated.progress import steps
+
+# A new guard gets all of these. A stored one has those that its bundle lists.
+CHECKS: list[type[Check]] = [SwapCheck, DisguiseCheck, PaddingCheck, WindowCheck, CertifiedCheck]
+SETTINGS = "combined.json"
+
+_ROUNDING = 1e-9  # interpolation rises with its argument only to within rounding
+
+Findings = list[list[Finding]]  # [checks][texts]
+
+
+class Combined(Detector):
+    """The default guard: checks for swapped words, disguises and padding, under one threshold.
+
+        score = max over checks of log(share) - log P(an honest text scores as high in this check)
+
+    It is this project's own method, and docs/detectors.md describes it.
+
+    Args:
+        analyzer: What the checks share, with the classifier.
+        checks: Each gives a text a score on its own scale.
+        shares: Of the false alarms, by check.
+        tails: P, by check.
+    """
+
+    needs = frozenset({"corpus", "lexicons", "proofreader", "certify", "shares"})
+    version = 7
+
+    def __init__(
+        self,
+        analyzer: Analyzer,
+        checks: Sequence[Check],
+        shares: Mapping[str, float],
+        tails: Mapping[str, Tail],
+    ) -> None:
+        super().__init__(analyzer.classifier)
+        self.analyzer, self.shares, self.tails = analyzer, shares, tails
+        self.checks = {check.name: check for check in checks}
+
+    @classmethod
+    def fit(cls, classifier: Classifier, data: FitData) -> Self:
+        shares = settle_shares(data.shares, default_shares(protecting=bool(data.protect)))
+        settle_changes(data.certify, data.lexicons, protecting=bool(data.protect))  # refuse early
+        # The checks label the same texts, and a costly classifier's time is most of a fit.
+        asked = classifier if classifier.cheap_queries else Remembering(classifier)
+        with steps("Fitting combined", 1) as begin:
+            begin("normalizer and word importances")
+            fitting = check_data(asked, data, Parameters())
+        checks = [check for kind in CHECKS if (check := kind.fit(fitting))]
+        with steps("Fitting combined's fusion", 1) as begin:
+            begin("scores of clean texts")
+            scores = cls(fitting.analyzer, checks, shares, {}).check_scores(fitting.honest)
+        tails = {check.name: Tail.fit(own) for check, own in zip(checks, scores, strict=True)}
+        detector = cls(replace(fitting.analyzer, classifier=classifier), checks, shares, tails)
+        detector.variant = "; ".join(filter(None, fitting.notes))
+        return detector
+
+    def score(self, texts: Sequence[str]) -> Floats:
+        prediction = predicted(self.classifier, texts)
+        parts = batches(texts)
+        if len(parts) == 1:
+            findings = self._findings(texts, prediction)
+            evidence = self._evidence(_scores(findings))
+            explain = partial(self._explain, findings, evidence, prediction.probabilities)
+        else:  # the findings of so many texts would take much memory
+            evidence, explain = self._evidence(self.check_scores(texts, prediction)), None
+        # A soft maximum tells an attack of every check, and not only of the loudest.
+        signal = np.logaddexp.reduce(evidence, axis=0)
+        return Scores.of(evidence.max(0), prediction.probabilities, signal, explain)
+
+    def check_scores(self, texts: Sequence[str], prediction: Prediction | None = None) -> Floats:
+        """[checks, texts], each on its own scale."""
+        prediction = prediction or self.classifier.predict(texts)
+        parts = (_scores(self._findings(texts[at], prediction.rows(at))) for at in batches(texts))
+        return np.hstack([np.empty((len(self.checks), 0)), *parts])
+
+    def _findings(self, texts: Sequence[str], prediction: Prediction) -> Findings:
+        analyzed = list(map(self.analyzer, texts, prediction.probabilities))
+        inquiries = [check.inquire_all(analyzed, prediction) for check in self.checks.values()]
+        rows = {text: row for row, text in enumerate(texts)}
+        asked = dict.fromkeys(text for each in inquiries for text in each.questions)
+        if new := [text for text in asked if text not in rows]:
+            prediction = prediction.followed_by(self.classifier.predict(new))
+            rows |= {text: row for row, text in enumerate(new, len(texts))}
+        return [
+            each.conclude(prediction.rows([rows[text] for text in each.questions]))
+            for each in inquiries
+        ]
+
+    def _evidence(self, scores: Floats) -> Floats:
+        pairs = zip(self.checks, scores, strict=True)
+        return np.array([self.tails[name](own) + np.log(self.shares[name]) for name, own in pairs])
+
+    def _explain(
+        self,
+        findings: Findings,
+        evidence: Floats,
+        probabilities: Floats,
+        row: int,
+        threshold: float,
+    ) -> Explanation:
+        ranked = [list(self.checks)[at] for at in np.argsort(-evidence[:, row], kind="stable")]
+        fired = ranked[: max(int((evidence[:, row] > threshold).sum()), 1)]
+        found = {name: own[row] for name, own in zip(self.checks, findings, strict=True)}
+        # Undoing a disguise is the surest repair, even if that check did not fire.
+        repairs = {
+            name: found[self.checks[name].repaired_by or name].repair()
+            for name in dict.fromkeys([*fired, DisguiseCheck.name])
+        }
+        label = self.classifier.labels[probabilities[row].argmax()]
+        changing = {name: each for name, each in repairs.items() if each and each.label != label}
+        loudest, read = next(iter(changing.values()), None), changing.get(DisguiseCheck.name)
+        if loudest and read and displaces(read, loudest, self.analyzer.normalizer.parameters):
+            return Explanation(tuple(fired), read)
+        return Explanation(tuple(fired), loudest or repairs[fired[0]])
+
+    def explain(self, text: str, threshold: float) -> Explanation:
+        prediction = self.classifier.predict([text])
+        findings = self._findings([text], prediction)
+        evidence = self._evidence(_scores(findings))
+        return self._explain(findings, evidence, prediction.probabilities, 0, threshold)
+
+    def repair(self, text: str) -> Repair | None:
+        return self.explain(text, np.inf).repair
+
+    def proof(self) -> Proof | None:
+        """The score is at least the certified check's evidence, which rises with its own score."""
+        check = self.checks.get(CertifiedCheck.name)
+        if not (isinstance(check, CertifiedCheck) and (own := check.reference.proof())):
+            return None
+        tail, log_share = self.tails[check.name], np.log(self.shares[check.name])
+        return replace(
+            own, least_scores=lambda texts: tail(own.least_scores(texts)) + log_share - _ROUNDING
+        )
+
+    def save(self, folder: Path) -> None:
+        normalizer = self.analyzer.normalizer
+        normalizer.save(folder)
+        self.analyzer.words.save(folder)
+        settings = {
+            "passes": list(normalizer.passes),
+            "parameters": asdict(normalizer.parameters),
+            "norms": asdict(self.analyzer.norms),
+            "checks": {name: check.save(folder) for name, check in self.checks.items()},
+            "shares": self.shares,
+            "tails": {name: asdict(tail) for name, tail in self.tails.items()},
+        }
+        write_json(folder / SETTINGS, settings)
+
+    @classmethod
+    def load(cls, classifier: Classifier, folder: Path) -> Self:
+        return cls.from_settings(classifier, folder, read_json(folder / SETTINGS))
+
+    @classmethod
+    def from_settings(cls, classifier: Classifier, folder: Path, stored: dict[str, Any]) -> Self:
+        normalizer = Normalizer.load(
+            folder, stored["passes"], restored(Parameters, stored["parameters"])
+        )
+        norms, kinds = restored(Norms, stored["norms"]), {kind.name: kind for kind in CHECKS}
+        return cls(
+            Analyzer(classifier, normalizer, WordTable.load(folder), norms),
+            [kinds[name].load(own, folder, classifier) for name, own in stored["checks"].items()],
+            stored["shares"],
+            {name: restored(Tail, tail) for name, tail in stored["tails"].items()},
+        )
+
+
+def default_shares(*, protecting: bool) -> dict[str, float]:
+    """Without `protect`, honest texts often hold parts of another label, as a mixed review does, so
+    the checks for padding can show little."""
+    return {kind.name: kind.protecting_share if protecting else kind.share for kind in CHECKS}
+
+
+def _scores(findings: Findings) -> Floats:
+    return np.array([[each.score for each in own] for own in findings])

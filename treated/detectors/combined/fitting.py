@@ -1,0 +1,111 @@
+"""What the checks share, learnt from clean texts within a budget of classifier queries."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import attrgetter
+
+import numpy as np
+
+from treated.detectors.base import FitData
+from treated.detectors.combined.analysis import Analyzer, Norms, WordTable, word_pattern
+from treated.detectors.combined.check import CheckData
+from treated.detectors.combined.normalize.normalizer import Normalizer
+from treated.detectors.combined.parameters import AnalysisParameters, Parameters
+from treated.errors import UserError
+from treated.models.classifier import Classifier
+from treated.text import first_texts
+
+# Budgets, in characters.
+MOST_READ = 5_000_000
+MOST_LABELLED_CHEAPLY, MOST_LABELLED = MOST_READ, 500_000
+MOST_SCORED_CHEAPLY, MOST_SCORED = 1_000_000, 150_000
+
+MOST_SPARED, SPARE_ONE_IN = 1000, 5  # corpus texts, where there are no validation texts
+NARROWEST, WIDEST = 8, 128  # words in a window
+HIGHEST_ODDNESS_FLOOR = 0.15  # two thirds of a window's words exceed it at any margin
+FEWEST_PROTECTED = 10  # corpus texts
+
+_log = logging.getLogger(__name__)
+
+
+def check_data(classifier: Classifier, data: FitData, parameters: Parameters) -> CheckData:
+    data, p = with_validation(data), parameters.analysis
+    if not (data.corpus and data.validation):
+        raise UserError("The combined detector needs a corpus of clean texts to learn from.")
+    corpus, labels = labelled_corpus(classifier, data)
+    if data.protect and (count := sum(map(labels.count, data.protect))) < FEWEST_PROTECTED:
+        _log.warning(
+            "Warning: the detector has few texts of the protected labels to learn from (%d), so it "
+            "will stop less padding and prove little. Give a corpus with texts of every label.",
+            count,
+        )
+    normalizer = Normalizer.fit(corpus, data.fewest_texts, parameters)
+    words = WordTable.fit(classifier, corpus, labels, data.fewest_texts, p.least_probability)
+    texts, given, margin_unit = validation_texts(classifier, data, p)
+    honest = [text for text, label in zip(texts, given, strict=True) if label not in data.protect]
+    flaggable = set(honest := honest or texts)
+    protected = [text for text in texts if text not in flaggable]
+    width = window_width(classifier, corpus, labels, data.protect, word_pattern(parameters))
+    norms = Norms(list(map(int, data.protect)), margin_unit, width)
+    fitting = CheckData(data, Analyzer(classifier, normalizer, words, norms), honest, protected)
+    if (floor := fitting.screen_floor(attrgetter("oddness"))) is None:
+        return fitting
+    norms = replace(norms, oddness_floor=min(floor, HIGHEST_ODDNESS_FLOOR))
+    return replace(fitting, analyzer=replace(fitting.analyzer, norms=norms))
+
+
+def with_validation(data: FitData) -> FitData:
+    """A normalizer finds nothing odd in its own corpus, so some texts must be new to it."""
+    if data.validation or len(data.corpus) < 2:
+        return data
+    rows = np.random.default_rng(data.seed).permutation(len(data.corpus))
+    spared, kept = np.split(rows, [min(len(rows) // SPARE_ONE_IN + 1, MOST_SPARED)])
+    labels = data.corpus_labels
+    return replace(
+        data,
+        validation=[data.corpus[row] for row in spared],
+        corpus=[data.corpus[row] for row in kept],
+        corpus_labels=None if labels is None else [labels[row] for row in kept],
+    )
+
+
+def labelled_corpus(classifier: Classifier, data: FitData) -> tuple[list[str], list[int]]:
+    """Shuffled texts, and the labels of the first ones: the classifier's, if none are given."""
+    rows = np.random.default_rng(data.seed).permutation(len(data.corpus))
+    texts = first_texts([data.corpus[row] for row in rows], MOST_READ)
+    if data.corpus_labels is not None:
+        return texts, [int(data.corpus_labels[row]) for row in rows[: len(texts)]]
+    asked = first_texts(texts, MOST_LABELLED_CHEAPLY if classifier.cheap_queries else MOST_LABELLED)
+    return texts, classifier(asked).argmax(1).tolist()
+
+
+def validation_texts(
+    classifier: Classifier, data: FitData, p: AnalysisParameters
+) -> tuple[list[str], list[int], float]:
+    """Some validation texts, the classifier's labels for them, and the unit of its margins."""
+    rows = np.random.default_rng(data.seed).permutation(len(data.validation))
+    budget = MOST_SCORED_CHEAPLY if classifier.cheap_queries else MOST_SCORED
+    texts = first_texts([data.validation[row] for row in rows], budget)
+    probabilities = classifier(texts)
+    ranked = np.sort(np.log(np.maximum(probabilities, p.least_probability)), axis=1)
+    unit = max(float(np.median(ranked[:, -1] - ranked[:, -2])) / p.usual_margin, 1e-3)
+    return texts, probabilities.argmax(1).tolist(), unit
+
+
+def window_width(
+    classifier: Classifier,
+    corpus: Sequence[str],
+    labels: Sequence[int],
+    protect: Sequence[int],
+    word: re.Pattern[str],
+) -> int:
+    """The words of a usual protected text, but no more than the classifier reads."""
+    protected = [text for text, label in zip(corpus, labels, strict=False) if label in protect]
+    texts = (protected or corpus)[:MOST_SPARED]
+    width = int(np.clip(np.median([len(word.findall(text)) for text in texts]), NARROWEST, WIDEST))
+    sample = " ".join(word.findall(" ".join(texts[:WIDEST]))[: 2 * WIDEST])
+    if classifier.truncates(sample):
+        width = min(width, max(len(word.findall(classifier.read_part(sample))) * 3 // 4, 1))
+    return width

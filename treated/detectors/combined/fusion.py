@@ -1,0 +1,73 @@
+"""Puts checks on one scale, so that one threshold shares the false alarms between them.
+
+    evidence_j = log(share_j) - log P(an honest text scores as high in check j)
+    score = max_j evidence_j
+
+P is estimated on fitting texts, and the threshold is then calibrated on others. So a poor estimate
+only moves false alarms between checks, and one that never fires leaves its share to the rest.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Self
+
+import numpy as np
+
+from treated.errors import UserError
+from treated.models.classifier import Floats
+
+TOP = 8  # the highest scores, which give the slope of the tail beyond them
+PRIOR_SCALE, PRIOR_WEIGHT = 1.0, 8
+
+
+@dataclass(frozen=True)
+class Tail:
+    """-log P(score ≥ s): straight between knots, and an exponential tail beyond the last.
+
+    It rises strictly, so it makes no ties and keeps a check's order of texts.
+    """
+
+    knots: list[float]
+    surprisals: list[float]
+    scale: float
+
+    @classmethod
+    def fit(cls, scores: Floats) -> Self:
+        """A check that is silent on some texts must score above 0 on the others."""
+        fired = np.sort(scores[np.isfinite(scores)])[::-1]
+        if len(fired) < len(scores) or not len(fired):
+            fired = np.append(fired, 0.0)
+        ranks = [TOP * 2**n for n in range(len(fired).bit_length()) if TOP * 2**n < len(fired)]
+        # Of tied scores, the last rank counts.
+        points = {float(fired[rank - 1]): rank for rank in [*ranks, len(fired)]}
+        knots = sorted(points)
+        excess = fired[fired > knots[-1]] - knots[-1]
+        scale = (excess.sum() + PRIOR_SCALE * PRIOR_WEIGHT) / (len(excess) + PRIOR_WEIGHT)
+        return cls(knots, [math.log((len(scores) + 1) / points[k]) for k in knots], float(scale))
+
+    def __call__(self, scores: Floats) -> Floats:
+        beyond = scores - np.minimum(np.maximum(scores, self.knots[0]), self.knots[-1])
+        return np.interp(scores, self.knots, self.surprisals) + beyond / self.scale
+
+
+def settle_shares(
+    asked: Mapping[str, float] | None, usual: Mapping[str, float]
+) -> dict[str, float]:
+    """The checks that `asked` leaves out divide the rest in their usual proportions."""
+    asked = asked or {}
+    if not isinstance(asked, Mapping) or not asked.keys() <= usual.keys():
+        raise UserError(f"shares must map some of {list(usual)} to fractions, not {asked!r}.")
+    for name, share in asked.items():
+        if not (isinstance(share, Real) and 0 < share < 1):
+            raise UserError(f"The share of {name} must be above 0 and below 1, not {share!r}.")
+    others = {name: share for name, share in usual.items() if name not in asked}
+    rest = round(1 - sum(asked.values()), 9)
+    if rest < 0 or (others and not rest):
+        raise UserError(
+            f"The shares add up to {1 - rest:g}. They must add up to at most 1, and leave "
+            "something for each check that they do not name."
+        )
+    given = {name: float(share) for name, share in asked.items()}
+    return {name: share * rest / sum(others.values()) for name, share in others.items()} | given

@@ -1,0 +1,178 @@
+"""The swap check: which words were exchanged for synonyms or typos, and does the label rest on them?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from treated.detectors.base import Repair
+from treated.detectors.combined.analysis import AnalyzedText
+from treated.detectors.combined.check import Check, CheckData, Finding, Inquiry
+from treated.detectors.combined.normalize.edits import outside_addresses
+from treated.detectors.combined.parameters import SwapParameters, restored
+from treated.detectors.combined.swap.auxiliary import AuxiliaryClassifiers
+from treated.detectors.combined.swap.channel import NoisyChannel, describe_lexicons, repair_by
+from treated.detectors.combined.swap.features import (
+    FeatureExtractor,
+    Restorations,
+    ScoredTokens,
+    TokenScorers,
+    victim_outputs,
+)
+from treated.detectors.combined.swap.fitting import fit_parts
+from treated.detectors.combined.swap.networks import ContextModel, Scorer
+from treated.detectors.storage import read_fields, write_fields
+from treated.models.classifier import Classifier, Floats, Prediction
+from treated.text import Edit, apply_edits
+
+CHARACTERS_AT_ONCE = 50_000  # their token features stay in the processor's cache
+
+# Stored bundles fix these names.
+_CONTEXT = "context.safetensors"
+_AUXILIARY = "opinions.safetensors"
+_ADVERSARIAL_SCORER = "planted-judge.safetensors"
+_SWAPPED_SCORER = "garbled-judge.safetensors"
+_TEXT_SCORER = "text-judge.safetensors"
+_PROOFREADER = "proofreader"
+
+
+@dataclass(frozen=True)
+class SwapCheck(Check):
+    """Both of its scores are log-odds, learnt from synthetic attacks on clean text.
+
+        token score = MLP(noisy-channel odds, fit to the context, gain on the auxiliary classifiers)
+        score = monotone MLP(token scores, margins of the text as given and as restored)
+
+    Its numbers are the `SwapParameters` of `extractor.channel`.
+    """
+
+    name, share, protecting_share = "swap", 0.41, 0.02
+
+    extractor: FeatureExtractor
+    token_scorers: TokenScorers
+    text_scorer: Scorer
+
+    @classmethod
+    def fit(cls, fitting: CheckData) -> Self:
+        data = fitting.data
+        check = cls(*fit_parts(fitting.analyzer.classifier, data, SwapParameters()))
+        fitting.notes.append(describe_lexicons(data.lexicons))
+        if data.proofreader and (proofreader := check.extractor.proofreader):
+            tuned = ", fine-tuned" * proofreader.was_fine_tuned
+            fitting.notes.append(f"proofread by {Path(data.proofreader).name}{tuned}")
+        return check
+
+    def inquire_all(
+        self, texts: Sequence[AnalyzedText], prediction: Prediction
+    ) -> Inquiry[list[Finding]]:
+        classifier = texts[0].analyzer.classifier
+        restorations = self.restore(classifier, list(map(self._familiar, texts)), prediction)
+
+        def conclude(answers: Prediction) -> list[Finding]:
+            after = restorations.restored_scores(answers)
+
+            def repair(row: int) -> Repair:
+                typed = texts[row].typed
+                return _sparing_addresses(
+                    typed, self.repair(classifier, restorations, after, row, typed)
+                )
+
+            scores = self.text_scorer(restorations.features(after)).tolist()
+            return [Finding(score, partial(repair, row)) for row, score in enumerate(scores)]
+
+        return Inquiry(restorations.questions, conclude)
+
+    def _familiar(self, text: AnalyzedText) -> str:
+        """The text, with spaces for its foreign or styled words if many are: all would look swapped.
+
+        The other words stay in their places, so no attack can hide behind added ones.
+        """
+        typed = text.typed
+        if not text.targets or (typed.isascii() and not text.normalization.spared):
+            return typed
+        styled = [(start, end) for start, end, _ in text.cleaned.edits]
+        characters = list(typed)
+        for start, end in styled + text.analyzer.normalizer.foreign_words(text.normalization):
+            characters[start:end] = " " * (end - start)
+        blanked = characters.count(" ") - typed.count(" ")
+        most = self.extractor.channel.parameters.unfamiliar_share * len(typed)
+        return "".join(characters) if blanked > most else typed
+
+    def restore(
+        self, classifier: Classifier, texts: Sequence[str], prediction: Prediction
+    ) -> Restorations:
+        channel, read = self.extractor.channel, list(map(classifier.read_part, texts))
+        outputs, surprisals = (
+            victim_outputs(prediction, channel.parameters),
+            self.extractor.proofread(read),
+        )
+        features = (
+            self.extractor(channel.encode(read[part]), outputs.part(part), surprisals[part])
+            for part in _parts(read)
+        )
+        scored = (ScoredTokens.of(each, self.token_scorers) for each in features)
+        return Restorations(scored, channel, classifier.unknown_token)
+
+    def repair(
+        self, classifier: Classifier, restorations: Restorations, after: Floats, row: int, text: str
+    ) -> Repair:
+        """Its label is the one that all classifiers together give the restored text."""
+        channel = self.extractor.channel
+        scores = self.extractor.auxiliary.scores(channel.tokens([restorations.restored[row]]))[
+            0
+        ].sum(0)
+        scores += after[row] + restorations.proofreader_scores[row]
+        suspects = restorations.edits(row, channel.parameters.suspect_probability)
+        return repair_by(
+            text, classifier.labels[scores.argmax()], suspects, classifier.unknown_token
+        )
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.extractor.channel.save(folder)
+        write_fields(folder / _CONTEXT, self.extractor.context)
+        write_fields(folder / _AUXILIARY, self.extractor.auxiliary)
+        if self.extractor.proofreader:
+            self.extractor.proofreader.save(folder / _PROOFREADER)
+        write_fields(folder / _ADVERSARIAL_SCORER, self.token_scorers.adversarial)
+        write_fields(folder / _SWAPPED_SCORER, self.token_scorers.swapped)
+        write_fields(folder / _TEXT_SCORER, self.text_scorer)
+        return asdict(self.extractor.channel.parameters)
+
+    @classmethod
+    def load(cls, stored: dict[str, Any], folder: Path, classifier: Classifier) -> Self:
+        proofreader = None
+        if (folder / _PROOFREADER).exists():
+            from treated.detectors.combined.swap.proofreader import Proofreader  # slow to import
+
+            device = classifier.spare_device or classifier.device
+            proofreader = Proofreader.load(folder / _PROOFREADER, device)
+        extractor = FeatureExtractor(
+            NoisyChannel.load(folder, restored(SwapParameters, stored)),
+            read_fields(folder / _CONTEXT, ContextModel),
+            read_fields(folder / _AUXILIARY, AuxiliaryClassifiers),
+            proofreader,
+        )
+        token_scorers = TokenScorers(
+            adversarial=read_fields(folder / _ADVERSARIAL_SCORER, Scorer),
+            swapped=read_fields(folder / _SWAPPED_SCORER, Scorer),
+        )
+        return cls(extractor, token_scorers, read_fields(folder / _TEXT_SCORER, Scorer))
+
+
+def _parts(texts: Sequence[str]) -> Iterator[slice]:
+    start = characters = 0
+    for end, text in enumerate(texts):
+        if characters and characters + len(text) > CHARACTERS_AT_ONCE:
+            yield slice(start, end)
+            start, characters = end, 0
+        characters += len(text)
+    yield slice(start, len(texts))
+
+
+def _sparing_addresses(text: str, repair: Repair) -> Repair:
+    suspects = {Edit(s.start, s.end, s.original or s.word): s for s in repair.suspects}
+    edits = outside_addresses(text, suspects)
+    return replace(
+        repair, text=apply_edits(text, edits), suspects=tuple(map(suspects.__getitem__, edits))
+    )
