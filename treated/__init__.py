@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from treated.guard import Guard, Verdict
     from treated.pipeline.api import run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Attack",
     "Detector",

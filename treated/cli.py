@@ -1,144 +1,306 @@
-"""The `treated` command. Each handler imports what it needs, so that `--help` is instant."""
+"""The `treated` command. Each command imports what it needs, so that `--help` is instant."""
 
-import argparse
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, wraps
 from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Exit, Option, Typer
 
 from treated import __version__
 from treated.console import discard, say, showing_progress
-from treated.errors import UserError
+from treated.errors import Interface, UserError, hinting
 from treated.missing import needing
 
-_CONFIG_COMMANDS = {
-    "run": "train, attack and evaluate",
-    "train": "train the victim with its references, and STM",
-    "attack": "attack test texts, training first if need be",
-    "eval": "score the detectors; write results, a report and a guard",
-    "fetch": "download what a config needs",
-    "submit": "do the same as `run`, as Slurm jobs",
+app = Typer(
+    help="Detect adversarial text: train, attack, benchmark and guard text classifiers.",
+    epilog="Start with: treated run demo",
+    context_settings={"help_option_names": ["-h", "--help"]},
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_STAGES = {
+    "run": "Train, attack and evaluate.",
+    "train": "Train the victim with its references, and STM.",
+    "attack": "Attack test texts, training first if need be.",
+    "eval": "Score the detectors; write results, a report and a guard.",
 }
-Handler = Callable[[argparse.Namespace], int | None]  # it may return an exit status
+# Each takes every argument up to the next flag.
+_LIST_FLAGS = ("--labels", "--lexicons", "--certify", "--roles", "--require")
 
 
-def _with_config(arguments: argparse.Namespace) -> None:
-    from treated.pipeline.config import SeedConfigs, load_config, load_runs
+def _flag(metavar: str | None, text: str, *names: str, **options: Any) -> Any:
+    return Option(*names, metavar=metavar, help=text, **options)
 
-    in_a_sweep = "WANDB_SWEEP_ID" in os.environ
-    loaded = (load_config if in_a_sweep else load_runs)(arguments.config, arguments.overrides)
-    config = loaded.configs[0] if isinstance(loaded, SeedConfigs) else loaded
-    if in_a_sweep:  # each of an agent's trials gets a folder of its own
-        config.out = str(Path(config.out) / os.environ.get("WANDB_RUN_ID", ""))
-    if arguments.command == "submit":
-        from treated.launch.cluster import submit
 
-        submit(loaded, dry_run=arguments.dry_run)
-    elif arguments.command == "fetch":
-        from treated.pipeline.fetch import fetch
+def _path(argument: str | Path) -> Path:
+    return Path(argument).expanduser()  # a shell leaves the ~ of --out=~/guard
 
-        fetch(config)
+
+Text, Names = str | None, list[str] | None
+Config = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or a shipped one: demo, ...")]
+Overrides = Annotated[Names, Argument(metavar="[key=value ...]")]
+GuardDir = Annotated[Path, Argument(metavar="GUARD_DIR", parser=_path)]
+File = Annotated[str, Argument(metavar="FILE", help="The texts; - is standard input.")]
+Out = Annotated[Path, _flag("DIR", "Where the guard goes.", parser=_path)]
+Device = Annotated[str, _flag("NAME", "cpu, cuda or cuda:N.")]
+TextColumn = Annotated[Text, _flag("COLUMN", "Its name, or position from 1.")]
+LabelColumn = Annotated[Text, _flag("COLUMN", "Of true labels: its name, or position from 1.")]
+NoHeader = Annotated[bool, _flag(None, "The first row is data.", "--no-header")]
+OwnDetector = Annotated[Text, _flag("module:Class", "A bundle's custom detector.")]
+OwnClassifier = Annotated[Text, _flag("module:name", "If the bundle holds none.")]
+AllowOther = Annotated[
+    bool, _flag(None, "Even if it answers differently.", "--allow-other-classifier")
+]
+
+
+def _command(interface: Interface, name: str = "", **options: Any) -> Callable[..., Any]:
+    """Register a command whose user errors are one message, and an exit status."""
+
+    def register(function: Callable[..., None]) -> None:
+        title = name or function.__name__
+
+        @wraps(function)
+        def run(**arguments: Any) -> None:
+            try:
+                with (
+                    showing_progress(),
+                    hinting(interface),
+                    needing(f"The command `treated {title}`"),
+                ):
+                    function(**arguments)
+            except BrokenPipeError:  # the reader of standard error, such as `head`, has left
+                discard(sys.stdout)
+                discard(sys.stderr)
+                raise Exit(128 + signal.SIGPIPE) from None
+            except (UserError, OSError) as error:
+                print(f"treated: error: {error}", file=sys.stderr)
+                raise Exit(2) from None
+            except KeyboardInterrupt:
+                print("treated: interrupted", file=sys.stderr)
+                raise Exit(130) from None
+
+        app.command(title, **options)(run)
+
+    return register
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"treated {__version__}")
+        raise Exit
+
+
+@app.callback()
+def _treated(version: Annotated[bool, Option("--version", callback=_show_version)] = False) -> None:
+    # As with `python -m`, module:Class may name a file in the working folder. It comes last, so
+    # that such a file cannot shadow an installed package.
+    sys.path.append(str(Path.cwd()))
+    # Huge pages for PyTorch's large tensors: page faults otherwise take a third of a CPU step.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
+def _stage(context: Context, config: Config, overrides: Overrides = None) -> None:
+    from treated.pipeline.config import SeedConfigs, load_command
+    from treated.pipeline.runner import run_command
+    from treated.pipeline.seeds import run_seeds
+    from treated.training.child import run_once
+
+    loaded, command = load_command(config, overrides or ()), str(context.info_name)
+    if isinstance(loaded, SeedConfigs):
+        run_once(loaded.configs[0].trainer, partial(run_seeds, command, loaded))
     else:
-        from treated.pipeline.runner import run_command
-        from treated.pipeline.seeds import run_seeds
-        from treated.training.child import run_once
-
-        if isinstance(loaded, SeedConfigs):
-            run_once(config.trainer, partial(run_seeds, arguments.command, loaded))
-        else:
-            run_once(config.trainer, partial(run_command, arguments.command, config))
+        run_once(loaded.trainer, partial(run_command, command, loaded))
 
 
-def _detect(arguments: argparse.Namespace) -> None:
-    from treated.guard.commands import detect
-
-    detect(
-        arguments.guard,
-        arguments.file,
-        text_column=arguments.text_column,
-        header=arguments.header,
-        device=arguments.device,
-        detector=arguments.detector,
-        classifier=arguments.classifier,
-        allow_other_classifier=arguments.allow_other_classifier,
-    )
+for _name, _summary in _STAGES.items():
+    _command("config", _name, help=_summary)(_stage)
 
 
-def _calibrate(arguments: argparse.Namespace) -> None:
+@_command("config")
+def fetch(config: Config, overrides: Overrides = None) -> None:
+    """Download what a config needs."""
+    from treated.pipeline.config import SeedConfigs, load_command
+    from treated.pipeline.fetch import fetch
+
+    loaded = load_command(config, overrides or ())
+    fetch(loaded.configs[0] if isinstance(loaded, SeedConfigs) else loaded)
+
+
+@_command("config")
+def submit(
+    config: Config,
+    overrides: Overrides = None,
+    dry_run: Annotated[bool, _flag(None, "Only print the scripts.", "--dry-run")] = False,
+) -> None:
+    """Do the same as `run`, as Slurm jobs."""
+    from treated.launch.cluster import submit
+    from treated.pipeline.config import load_command
+
+    submit(load_command(config, overrides or ()), dry_run=dry_run)
+
+
+@_command("config")
+def sweep(
+    file: Annotated[str, Argument(metavar="SWEEP.yaml")], overrides: Overrides = None
+) -> None:
+    """Run a W&B sweep file on this machine."""
+    from treated.launch.sweep import run_sweep
+
+    run_sweep(file, overrides or ())
+
+
+@_command("flags")
+def calibrate(
+    model: Annotated[str, Argument(metavar="MODEL", help="module:name, or a Hugging Face model.")],
+    file: File,
+    out: Out,
+    fpr: Annotated[float, _flag("P", "The share of honest texts that may be flagged.")] = 0.1,
+    protect: Annotated[
+        Names, _flag("LABEL", "One that attackers try to escape; repeat it.")
+    ] = None,
+    corpus: Annotated[Text, _flag("FILE", "Other clean texts, to fit on.")] = None,
+    detector: Annotated[str, _flag("NAME", "Or module:Class.")] = "combined",
+    decision_threshold: Annotated[
+        float | None, _flag("P", "From which a text gets the protected label.")
+    ] = None,
+    lexicons: Annotated[
+        Names, _flag("NAME ...", "wordnet (default), glove, counterfitted.")
+    ] = None,
+    certify: Annotated[Names, _flag("CHANGE ...", "What proofs cover.")] = None,
+    proofreader: Annotated[Text, _flag("MODEL", "A masked language model.")] = None,
+    labels: Annotated[Names, _flag("NAME ...", "Names for the model's columns.")] = None,
+    label: Annotated[Text, _flag("NAME", "The one to guard, of a multi-label model.")] = None,
+    max_length: Annotated[int | None, _flag("N", "Tokens read.")] = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    no_header: NoHeader = False,
+    device: Device = "cpu",
+) -> None:
+    """Make a guard for your own classifier, from a file of clean texts."""
+    from treated.data.labels import parse_label
     from treated.guard.commands import calibrate
 
     calibrate(
-        arguments.model,
-        arguments.file,
-        out=arguments.out,
-        fpr=arguments.fpr,
-        detector=arguments.detector,
-        corpus=arguments.corpus,
-        text_column=arguments.text_column,
-        header=arguments.header,
-        device=arguments.device,
-        max_length=arguments.max_length,
-        proofreader=arguments.proofreader,
-        labels=arguments.labels and _labels(arguments.labels),
-        label=arguments.label,
-        protect=arguments.protect,
-        label_column=arguments.label_column,
-        decision_threshold=arguments.decision_threshold,
-        lexicons=_names(arguments.lexicons),
-        certify=_names(arguments.certify),
+        model,
+        file,
+        out=out,
+        fpr=fpr,
+        protect=protect,
+        corpus=corpus,
+        detector=detector,
+        decision_threshold=decision_threshold,
+        lexicons=_names(lexicons),
+        certify=_names(certify),
+        proofreader=proofreader,
+        labels=labels and [*map(parse_label, labels if labels[1:] else labels[0].split(","))],
+        label=label,
+        max_length=max_length,
+        text_column=text_column,
+        label_column=label_column,
+        header=False if no_header else None,
+        device=device,
     )
 
 
-def _export(arguments: argparse.Namespace) -> None:
+@_command("flags")
+def detect(
+    guard: GuardDir,
+    file: File,
+    text_column: TextColumn = None,
+    no_header: NoHeader = False,
+    classifier: OwnClassifier = None,
+    detector: OwnDetector = None,
+    device: Device = "cpu",
+    allow_other: AllowOther = False,
+) -> None:
+    """Print a JSON verdict for each row of a file."""
+    from treated.guard.commands import detect
+
+    options = _loading(classifier, detector, allow_other) | {"device": device}
+    detect(guard, file, text_column=text_column, header=False if no_header else None, **options)
+
+
+@_command("flags")
+def export(
+    guard: GuardDir,
+    out: Out,
+    texts: Annotated[Text, _flag("FILE", "To compare the two guards on.")] = None,
+    int8: Annotated[
+        bool, _flag(None, "Quantize, and calibrate again on --texts.", "--int8")
+    ] = False,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    no_header: NoHeader = False,
+    classifier: OwnClassifier = None,
+    detector: OwnDetector = None,
+    allow_other: AllowOther = False,
+) -> None:
+    """Write a guard that runs without PyTorch."""
     from treated.guard.export import export
 
-    export(
-        arguments.guard,
-        arguments.out,
-        texts=arguments.texts,
-        int8=arguments.int8,
-        text_column=arguments.text_column,
-        header=arguments.header,
-        classifier=arguments.classifier,
-        detector=arguments.detector,
-        allow_other_classifier=arguments.allow_other_classifier,
-    )
+    options = _loading(classifier, detector, allow_other)
+    options |= {"text_column": text_column, "label_column": label_column}
+    export(guard, out, texts=texts, int8=int8, header=False if no_header else None, **options)
 
 
-def _serve(arguments: argparse.Namespace) -> None:
+@_command("flags")
+def serve(
+    guard: GuardDir,
+    host: Annotated[str, _flag("ADDRESS", "To listen on.")] = "127.0.0.1",
+    port: Annotated[int, _flag("N", "0 takes a free one.")] = 8000,
+    no_key: Annotated[bool, _flag(None, "Listen beyond loopback with no key.", "--no-key")] = False,
+    hide_scores: Annotated[bool, _flag(None, "Only labels and flags.", "--hide-scores")] = False,
+    roles: Annotated[Names, _flag("ROLE ...", "Judged for LiteLLM (user tool).")] = None,
+    workers: Annotated[int, _flag("N", "Processes.", min=1)] = 1,
+    max_body_bytes: Annotated[int | None, _flag("N", "More get 413 (4000000).", min=1)] = None,
+    max_requests: Annotated[int | None, _flag("N", "Held by a worker (256).", min=1)] = None,
+    request_timeout: Annotated[int, _flag("SECONDS", "To send a request in.", min=1)] = 10,
+    guard_timeout: Annotated[int | None, _flag("SECONDS", "Until it is hung (30).", min=1)] = None,
+    classifier: OwnClassifier = None,
+    detector: OwnDetector = None,
+    device: Device = "cpu",
+    allow_other: AllowOther = False,
+) -> None:
+    """Answer HTTP requests with a guard's verdicts."""
     from treated.serving.server import serve
 
-    def given(*names: str) -> dict[str, object]:
-        return {name: value for name in names if (value := getattr(arguments, name)) is not None}
-
+    options = {"hide_scores": hide_scores, "roles": roles, "max_body_bytes": max_body_bytes}
+    options |= {"max_requests": max_requests, "guard_timeout": guard_timeout}
     serve(
-        arguments.guard,
-        host=arguments.host,
-        port=arguments.port,
-        no_key=arguments.no_key,
-        workers=arguments.workers,
-        request_timeout=arguments.request_timeout,
-        load_options=given("classifier", "detector", "device", "allow_other_classifier"),
-        app_options=given(
-            "hide_scores", "roles", "max_body_bytes", "max_requests", "guard_timeout"
-        ),
+        guard,
+        host=host,
+        port=port,
+        no_key=no_key,
+        workers=workers,
+        request_timeout=request_timeout,
+        load_options=_loading(classifier, detector, allow_other) | {"device": device},
+        app_options={name: value for name, value in options.items() if value is not None},
     )
 
 
-def _check(arguments: argparse.Namespace) -> int:
+@_command("flags")
+def check(
+    folder: Annotated[Path, Argument(metavar="RUN_DIR", parser=_path)],
+    require: Annotated[list[str], _flag("RULE ...", "Such as 'tpr_low[attack=pwws]>=0.8'.")],
+) -> None:
+    """Exit with status 1 if a run's guard misses a requirement."""
     from treated.evaluation.check import check
     from treated.evaluation.requirements import parse_requirement
     from treated.report.run_folder import read_figures, run_folders
 
-    requirements = list(map(parse_requirement, arguments.require))
-    runs = {folder: read_figures(folder) for folder in run_folders(arguments.folder)}
+    requirements = list(map(parse_requirement, require))
+    runs = {path: read_figures(path) for path in run_folders(folder)}
     passed = 0
-    for folder, run in runs.items():
+    for path, run in runs.items():
         outcomes = [check(run, requirement) for requirement in requirements]
         if len(runs) > 1:
-            say(f"===== {folder.name} =====")
+            say(f"===== {path.name} =====")
         for warning in run.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
         met = sum(outcome.passed for outcome in outcomes)
@@ -147,227 +309,48 @@ def _check(arguments: argparse.Namespace) -> int:
         passed += met == len(outcomes)
     if len(runs) > 1:
         say(f"\n{passed} of {len(runs)} seeds meet every requirement.")
-    return 0 if passed == len(runs) else 1
+    raise Exit(passed < len(runs))
 
 
-def _report(arguments: argparse.Namespace) -> None:
+@_command("flags")
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR ...", parser=_path)],
+    out: Annotated[Path, _flag("FILE", ".html, .tex, .md or .csv.", parser=_path)] = Path(
+        "report.html"
+    ),
+) -> None:
+    """Compare runs, and average their seeds: a page, or tables for a paper."""
     from treated.report.formats import report_on
 
-    report_on(arguments.folders, arguments.out)
-    say(f"Wrote {arguments.out}")
+    report_on(folders, out)
+    say(f"Wrote {out}")
 
 
-def _sweep(arguments: argparse.Namespace) -> None:
-    from treated.launch.sweep import run_sweep
-
-    run_sweep(arguments.sweep, arguments.overrides)
+def _loading(classifier: Text, detector: Text, allow_other: bool) -> dict[str, Any]:
+    return {"classifier": classifier, "detector": detector, "allow_other_classifier": allow_other}
 
 
-def _labels(names: list[str]) -> list[str | int]:
-    """Several arguments, or one with commas."""
-    from treated.data.labels import parse_label
-
-    return list(map(parse_label, names if len(names) > 1 else names[0].split(",")))
+def _names(arguments: Names) -> Names:
+    return arguments and [name for argument in arguments for name in argument.split(",") if name]
 
 
-def _names(arguments: list[str] | None) -> list[str] | None:
-    if arguments is None:
-        return None
-    return [name for argument in arguments for name in argument.split(",") if name]
-
-
-def _path(argument: str) -> Path:
-    return Path(argument).expanduser()  # a shell leaves the ~ of --out=~/guard
-
-
-def _positive(argument: str) -> int:
-    if not argument.isdecimal() or int(argument) < 1:
-        raise argparse.ArgumentTypeError(f"{argument!r} is not a whole number above 0")
-    return int(argument)
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="treated",
-        description="Detect adversarial text: train, attack, benchmark and guard text classifiers.",
-        epilog="Start with: treated run demo",
-    )
-    parser.add_argument("--version", action="version", version=f"treated {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def add(name: str, summary: str, handler: Handler) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        command.set_defaults(handler=handler)
-        return command
-
-    def add_overrides(command: argparse.ArgumentParser) -> None:
-        command.add_argument("overrides", nargs="*", default=[], metavar="key=value")
-
-    def add_device(command: argparse.ArgumentParser) -> None:
-        command.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
-
-    def add_input(command: argparse.ArgumentParser, what: str) -> None:
-        command.add_argument("file", metavar="FILE", help=f"{what}; - is standard input")
-        add_layout(command)
-        add_device(command)
-
-    def add_layout(command: argparse.ArgumentParser) -> None:
-        command.add_argument("--text-column", metavar="COLUMN", help="its name, or position from 1")
-        command.add_argument(
-            "--no-header",
-            dest="header",
-            action="store_const",
-            const=False,
-            help="the first row is data",
-        )
-
-    def add_guard(command: argparse.ArgumentParser) -> None:
-        flag = command.add_argument
-        flag("guard", type=_path, metavar="GUARD_DIR")
-        flag("--detector", metavar="module:Class", help="a bundle's custom detector")
-        flag("--classifier", metavar="module:name", help="if the bundle holds none")
-        flag("--allow-other-classifier", action="store_true", help="even if it answers differently")
-
-    for name, summary in _CONFIG_COMMANDS.items():
-        command = add(name, summary, _with_config)
-        command.add_argument(
-            "config", metavar="CONFIG", help="a YAML file, demo, or {imdb,sst2}-{cnn,lstm,roberta}"
-        )
-        add_overrides(command)
-        if name == "submit":
-            command.add_argument("--dry-run", action="store_true", help="only print the scripts")
-
-    command = add("sweep", "run a W&B sweep file on this machine", _sweep)
-    command.add_argument("sweep", metavar="SWEEP.yaml")
-    add_overrides(command)
-
-    command = add("detect", "print a JSON verdict for each row of a file", _detect)
-    add_guard(command)
-    add_input(command, "the texts")
-
-    command = add("calibrate", "make a guard for your own classifier", _calibrate)
-    command.add_argument(
-        "model", metavar="MODEL", help="module:name, or a Hugging Face name or folder"
-    )
-    add_input(command, "clean texts")
-    command.add_argument("--out", type=_path, required=True, metavar="DIR")
-    command.add_argument("--fpr", type=float, default=0.1, help="false-positive rate (0.1)")
-    command.add_argument("--detector", default="combined", help="its name (combined)")
-    command.add_argument("--corpus", metavar="FILE", help="other clean texts, to fit on")
-    command.add_argument(
-        "--protect",
-        action="append",
-        metavar="LABEL",
-        help="a label that attackers try to escape; repeat it for several",
-    )
-    command.add_argument(
-        "--label-column", metavar="COLUMN", help="of true labels: its name, or position from 1"
-    )
-    command.add_argument(
-        "--decision-threshold",
-        type=float,
-        metavar="P",
-        help="the probability from which a text gets the protected label, or else the second",
-    )
-    add_names = partial(command.add_argument, nargs="*", action="extend")
-    add_names("--lexicons", metavar="NAME", help="of wordnet, glove and counterfitted (wordnet)")
-    add_names(
-        "--certify",
-        metavar="CHANGE",
-        help="what proofs cover (wordnet; with --protect, insertion)",
-    )
-    command.add_argument("--proofreader", metavar="MODEL", help="a masked language model")
-    command.add_argument("--max-length", type=int, metavar="N", help="tokens read")
-    command.add_argument("--labels", nargs="+", metavar="NAME", help="names for its columns")
-    command.add_argument("--label", metavar="NAME", help="the one to guard, of a multi-label model")
-
-    command = add("export", "write a guard that runs without PyTorch", _export)
-    add_guard(command)
-    command.add_argument("--out", type=_path, required=True, metavar="DIR")
-    command.add_argument("--texts", metavar="FILE", help="to compare the two guards on")
-    add_layout(command)
-    command.add_argument(
-        "--int8",
-        action="store_true",
-        help="quantize transformers, and calibrate again on --texts, which must be clean and new",
-    )
-
-    command = add("serve", "answer HTTP requests with a guard's verdicts", _serve)
-    add_guard(command)
-    add_device(command)
-    command.add_argument("--host", default="127.0.0.1", help="the address to bind (127.0.0.1)")
-    command.add_argument("--port", type=int, default=8000, help="0 takes a free one (8000)")
-    command.add_argument(
-        "--no-key", action="store_true", help="listen beyond loopback without TREATED_API_KEY"
-    )
-    command.add_argument("--hide-scores", action="store_true", help="only labels and flags")
-    command.add_argument(
-        "--roles",
-        nargs="+",
-        action="extend",
-        metavar="ROLE",
-        help="whose messages to judge for LiteLLM, of system, user, assistant and tool (user tool)",
-    )
-    add_count = partial(command.add_argument, type=_positive, metavar="N")
-    add_count("--workers", default=1, help="processes (1)")
-    add_count("--max-body-bytes", help="larger bodies get 413 (4000000; from LiteLLM, 128000000)")
-    add_count("--max-requests", help="waiting in a worker; more get 503 (256)")
-    add_count("--request-timeout", default=10, help="seconds to send a request in (10)")
-    add_count("--guard-timeout", help="seconds after which the classifier counts as hung (30)")
-
-    command = add("check", "exit 1 if a run's guard misses a requirement", _check)
-    command.add_argument("folder", type=_path, metavar="RUN_DIR")
-    command.add_argument(
-        "--require",
-        nargs="+",
-        action="extend",
-        required=True,
-        metavar="REQUIREMENT",
-        help="such as 'f1>=0.9' or 'tpr_low[attack=pwws,goal=flip,class=spam]>=0.8'",
-    )
-
-    command = add(
-        "report", "compare runs, and average their seeds: a page, or tables for a paper", _report
-    )
-    command.add_argument("folders", nargs="+", type=_path, metavar="DIR")
-    command.add_argument(
-        "--out",
-        type=_path,
-        default=Path("report.html"),
-        metavar="FILE",
-        help="ending in .html, .tex, .md or .csv (report.html)",
-    )
-    return parser
-
-
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = build_parser()
-    # argparse stops collecting key=value at the first flag, and returns those after it here.
-    arguments, rest = parser.parse_known_args(argv)
-    if rest:
-        if "overrides" not in arguments or any(item.startswith("-") for item in rest):
-            parser.error(f"unrecognized arguments: {' '.join(rest)}")
-        arguments.overrides = [*arguments.overrides, *rest]
-    return arguments
+def _repeating_list_flags(arguments: Sequence[str]) -> Iterator[str]:
+    """Typer takes one value a flag, so `--roles user tool` becomes `--roles=user --roles=tool`."""
+    flag = ""
+    for argument, following in zip(arguments, [*arguments[1:], "--"], strict=False):
+        if argument in _LIST_FLAGS:
+            flag = argument
+            yield from [f"{flag}="] if following.startswith("--") else []
+        else:
+            flag = "" if argument.startswith("--") else flag
+            yield f"{flag}={argument}" if flag else argument
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parse(argv)
-    # As with `python -m`, module:Class may name a file in the working folder. It comes last, so
-    # that such a file cannot shadow an installed package.
-    sys.path.append(str(Path.cwd()))
-    # Huge pages for PyTorch's large tensors: page faults otherwise take a third of a CPU step.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
-        with showing_progress(), needing(f"The command `treated {arguments.command}`"):
-            return arguments.handler(arguments) or 0
-    except BrokenPipeError:  # the reader of standard error, such as `head`, has left
-        discard(sys.stdout)
-        discard(sys.stderr)
-        return 128 + signal.SIGPIPE
-    except (UserError, OSError) as error:
-        print(f"treated: error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("treated: interrupted", file=sys.stderr)
-        return 130
+        app(list(_repeating_list_flags(sys.argv[1:] if argv is None else argv)), "treated")
+    except SystemExit as stop:  # how Typer ends every command
+        if not isinstance(stop.code, int):
+            raise
+        return int(stop.code)
+    return 0

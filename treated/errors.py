@@ -1,7 +1,12 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Literal
+
+Interface = Literal["python", "config", "flags"]
+_interface: Interface = "python"
 
 
 class UserError(ValueError):
@@ -21,3 +26,21 @@ def names_from(known: Collection[str], given: Iterable[str], option: str) -> tup
         if all(isinstance(name, str) and name in known for name in given):
             return tuple(dict.fromkeys(given))
     raise UserError(f"{option} must be a list drawn from {list(known)}, not {given!r}.")
+
+
+@contextmanager
+def hinting(interface: Interface) -> Iterator[None]:
+    """Say how the running command is given its settings. It holds for every thread."""
+    global _interface
+    before, _interface = _interface, interface
+    try:
+        yield
+    finally:
+        _interface = before
+
+
+def option(*, flag: str, config: str = "", python: str = "") -> str:
+    """A setting, as the user can give it where they are, for a hint in a message."""
+    if _interface == "flags":
+        return flag
+    return config or python if _interface == "config" else python or config

@@ -1,20 +1,16 @@
 import importlib
 import multiprocessing
-import threading
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from tests.attacks.victims import WordCounter
-from treated.attacks.base import Attack
 from treated.attacks.loop import run_attack
 from treated.attacks.spec import AttackSpec
 from treated.data.attack_files import read_attack_rows
-from treated.data.attack_rows import AttackRow
 from treated.data.examples import Example
 from treated.errors import UserError
 
@@ -98,40 +94,6 @@ def test_only_errors_are_tried_again(run, tmp_path):
     rows = run("rows", load_victim=lambda _: sound)
     assert rows == run("clean") == timeless(read_attack_rows(tmp_path / "rows"))
     assert {batch[0] for batch in sound.batches} & {e.text for e in EXAMPLES} == {EXAMPLES[2].text}
-
-
-class Padding(Attack):
-    def perturb(self, text, goal, rng):
-        self.tries = [f"{text} {other}" for other in goal.harmless]
-        return self.tries[goal.progress(self.tries).argmax()]
-
-
-@pytest.mark.parametrize(("recipe", "largest_batch"), [(Padding, 16), (Padding(), 1)])
-def test_searches_that_take_turns_never_share_an_instance(run, recipe, largest_batch):
-    background = [Example("a", "bad bad bad", 0), Example("b", "great", 1)]
-    victim, spec = WordCounter("cuda"), AttackSpec(recipe)
-    rows = run("rows", spec=spec, load_victim=lambda _: victim, background=background)
-    won = [row for row in rows if row.outcome != "skipped"]
-    assert [row.perturbed for row in won] == [f"{row.original} bad bad bad" for row in won]
-    assert max(map(len, victim.batches)) == largest_batch
-
-
-def test_searches_share_batches_where_the_victim_is_on_a_gpu(run, small_lexicons):
-    spec = replace(SPEC, recipe="genetic", query_budget=40)
-    alone, shared = WordCounter("cpu"), WordCounter("cuda")
-    rows = run("alone", spec=spec, load_victim=lambda _: alone)
-    assert run("shared", spec=spec, load_victim=lambda _: shared) == rows
-    assert len(shared.batches) < len(alone.batches) / 5
-
-
-def test_a_full_disk_stops_every_shared_search(run):
-    threads = set(threading.enumerate())
-    with (
-        mock.patch.object(AttackRow, "to_line", side_effect=OSError("full")),
-        pytest.raises(OSError, match="full"),
-    ):
-        run("rows", load_victim=lambda _: WordCounter("cuda"))
-    assert not [t for t in set(threading.enumerate()) - threads if "_run" in t.name]
 
 
 def test_workers_give_the_same_rows_and_a_death_loses_none(run, tmp_path, monkeypatch):

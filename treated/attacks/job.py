@@ -1,23 +1,20 @@
-"""One process's share of an attack: its victim, its guard, and the searches that it has open."""
+"""One process's share of an attack: its victim and its guard."""
 
 import gc
+import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+
+import numpy as np
+import torch
 
 from treated.attacks.attacker import Attacker
-from treated.attacks.base import Attack
-from treated.attacks.registry import resolve
-from treated.attacks.shared_batch import SharedBatch, own_random_state
 from treated.attacks.spec import AttackSpec
 from treated.data.attack_rows import AttackRow
 from treated.data.examples import Example
 from treated.guard import Guard
 from treated.models.classifier import Classifier
-
-SEARCHES_ON_A_GPU = 16
 
 
 @dataclass(frozen=True)
@@ -30,58 +27,20 @@ class Job:
     device: str
     background: Sequence[Example]
 
+    def attacker(self) -> Attacker:
+        victim = self.load_victim(self.device)
+        guard = (
+            self.load_guard(victim) if self.load_guard and self.spec.goal == "adaptive" else None
+        )
+        return Attacker(self.spec, victim, guard, self.device, self.background)
+
     def run(self, examples: Iterator[Example], record: Callable[[AttackRow], None]) -> None:
         """Attack the examples in this process."""
-        with own_random_state(), closing(Searches(self)) as searches, _lasting_objects_frozen():
-            while row := searches.next_row(list(islice(examples, searches.room))):
-                record(row)
-
-
-class Searches:
-    """One search at a time, or on a GPU several, whose queries share batches."""
-
-    def __init__(self, job: Job) -> None:
-        spec, victim = job.spec, job.load_victim(job.device)
-        guard = job.load_guard(victim) if job.load_guard and spec.goal == "adaptive" else None
-        self._shared = SharedBatch(victim) if _shares_batches(spec, victim) else None
-        self._size = SEARCHES_ON_A_GPU if self._shared else 1
-        self._idle = [
-            Attacker(spec, self._shared or victim, guard, job.device, job.background)
-            for _ in range(self._size)
-        ]
-        self._finished: list[AttackRow] = []
-
-    @property
-    def room(self) -> int:
-        """How many more texts it can take."""
-        return len(self._idle)
-
-    def next_row(self, examples: Sequence[Example]) -> AttackRow | None:
-        """Take these texts on, and work until any text is finished. None once all are."""
-        for example in examples:
-            search = partial(self._attack, self._idle.pop(), example)
-            if self._shared:
-                self._shared.start(search)
-            else:
-                search()
-        while self._shared and not self._finished and self.room < self._size:
-            self._shared.step()
-        return self._finished.pop(0) if self._finished else None
-
-    def close(self) -> None:
-        if self._shared:
-            self._shared.stop()
-
-    def _attack(self, attacker: Attacker, example: Example) -> None:
-        self._finished.append(attacker(example))
-        self._idle.append(attacker)
-
-
-def _shares_batches(spec: AttackSpec, victim: Classifier) -> bool:
-    # A search that waits for others would be charged their time, and searches that take turns
-    # on one instance would mix up its attributes.
-    alone = spec.time_limit or isinstance(resolve(spec.recipe), Attack)
-    return victim.device != "cpu" and spec.accelerate and not alone
+        with _own_random_state():
+            attacker = self.attacker()
+            with _lasting_objects_frozen():
+                for example in examples:
+                    record(attacker(example))
 
 
 @contextmanager
@@ -92,3 +51,15 @@ def _lasting_objects_frozen() -> Iterator[None]:
         yield
     finally:
         gc.unfreeze()
+
+
+@contextmanager
+def _own_random_state() -> Iterator[None]:
+    """Undo whatever the block does to the global generators, from which TextAttack draws."""
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])

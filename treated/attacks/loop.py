@@ -38,8 +38,6 @@ def run_attack(
     Rows of other texts stay in the file, after these.
     """
     check_recipe(spec.recipe)
-    if workers < 1:
-        raise UserError(f"The number of attack workers must be at least 1, not {workers}.")
     if spec.goal == "adaptive" and load_guard is None:
         raise UserError("An adaptive attack needs a guard to attack.")
     rows = _finished_rows(path)

@@ -29,26 +29,6 @@ class AttackSpec:
     lazy_constraints: bool = False  # ask the victim first: the same texts, from more queries
     bae_window: int | None = None  # pieces that BERT reads again for each word: a variant
 
-    def __post_init__(self) -> None:
-        if self.goal not in GOALS:
-            raise UserError(f"Unknown attack goal {self.goal!r}: choose from {', '.join(GOALS)}.")
-        if self.query_budget is not None and self.query_budget < 1:
-            raise UserError(f"The query budget must be at least 1, not {self.query_budget}.")
-        if self.time_limit is not None and not self.time_limit > 0:
-            raise UserError(f"The time limit must be above 0 seconds, not {self.time_limit}.")
-        if self.stop_words not in ("nltk", "sklearn"):
-            raise UserError(f"Unknown stop list {self.stop_words!r}: choose nltk or sklearn.")
-        if self.lazy_constraints and self.query_budget is not None:
-            raise UserError(
-                "attack.lazy_constraints spends queries on candidates that the constraints refuse, "
-                "so under attack.query_budget it would weaken the attack. Drop one of the two."
-            )
-        if self.bae_window is not None and self.bae_window < 1:
-            raise UserError(f"attack.bae_window must be at least 1, not {self.bae_window}.")
-        for name in ("lazy_constraints", "bae_window"):
-            if getattr(self, name) and not self.accelerate:
-                raise UserError(f"attack.{name} needs attack.accelerate=true.")
-
     @property
     def name(self) -> str:
         return attack_name(self.recipe)

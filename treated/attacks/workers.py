@@ -1,4 +1,4 @@
-"""Worker processes. Each is given a text when it has room, so a slow text holds up no other.
+"""Worker processes. Each is given a text when it is free, so a slow text holds up no other.
 
 They are loky's, which never import the caller's `__main__`: what it defines is sent by value.
 """
@@ -14,12 +14,12 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib import import_module
-from itertools import islice
 
 import cloudpickle
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from treated.attacks.job import Job, Searches
+from treated.attacks.attacker import Attacker
+from treated.attacks.job import Job
 from treated.attacks.registry import is_attack, resolve
 from treated.data.attack_rows import AttackRow
 from treated.data.examples import Example
@@ -29,13 +29,13 @@ _ENVIRONMENT = {
     # The workers fill the cores between them.
     **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
     "TOKENIZERS_PARALLELISM": "false",
-    # loky would replace a worker whose caches have grown, and lose its open searches.
+    # loky would replace a worker whose caches have grown, and the new one would have no attacker.
     "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**62),
 }
 _SECONDS_BETWEEN_PARENT_CHECKS = 0.5
 _ADVICE = "Set attack.workers=1, or define it in a module that can be imported."
 
-_searches: Searches  # in a worker, its own
+_attacker: Attacker  # in a worker, its own
 
 
 def attack_in_processes(
@@ -56,16 +56,15 @@ def attack_in_processes(
             for future in wait(pending, return_when=FIRST_COMPLETED).done:
                 worker = pending.pop(future)
                 try:
-                    row, room = future.result()
+                    row = future.result()
                 except Exception as error:
                     failure = failure or error
                     continue
                 if row:
                     record(row)
-                texts = [] if failure else list(islice(examples, room))
-                if row or texts:
+                if not failure and (example := next(examples, None)):
                     try:
-                        pending[worker.submit(_next_row, texts)] = worker
+                        pending[worker.submit(_attack, example)] = worker
                     except BrokenProcessPool as error:
                         failure = failure or error
     if isinstance(failure, BrokenProcessPool):
@@ -111,8 +110,8 @@ def _follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _set_up(packed: bytes, uses_textattack: bool) -> tuple[None, int]:
-    global _searches
+def _set_up(packed: bytes, uses_textattack: bool) -> None:
+    global _attacker
     if uses_textattack:
         import_module("treated.attacks.textattack")  # its first import must be ours
     try:
@@ -121,10 +120,9 @@ def _set_up(packed: bytes, uses_textattack: bool) -> tuple[None, int]:
         raise UserError(
             f"A worker cannot load the attack, victim or detector: {error}. {_ADVICE}"
         ) from error
-    _searches = Searches(job)
+    _attacker = job.attacker()
     gc.freeze()  # as in Job.run
-    return None, _searches.room
 
 
-def _next_row(examples: list[Example]) -> tuple[AttackRow | None, int]:
-    return _searches.next_row(examples), _searches.room
+def _attack(example: Example) -> AttackRow:
+    return _attacker(example)

@@ -21,12 +21,12 @@ NO_LABEL = ""  # for a table without labels: the victim's answer on the original
 _ORIGINAL = Column(
     "original",
     ("original", "original text", "(orig|original|clean|source)( text| sentence)?"),
-    hint="Give its name or position with attack.original_column.",
+    key="attack.original_column",
 )
 _PERTURBED = Column(
     "perturbed",
     ("perturbed", "perturbed text", "(adv|adversarial|attacked|perturbed)( text| sentence)?"),
-    hint="Give its name or position with attack.perturbed_column.",
+    key="attack.perturbed_column",
 )
 _LABEL = Column(
     "label",
@@ -37,7 +37,7 @@ _LABEL = Column(
         LABEL.usual[1],
     ),
     required=False,
-    hint="Give its name or position with attack.label_column.",
+    key="attack.label_column",
 )
 _OTHERS = [
     Column("outcome", ("outcome", "result type"), required=False),
@@ -49,8 +49,8 @@ _OTHERS = [
 def read_attack_rows(path: str | Path) -> list[AttackRow]:
     """The rows of a file that this project wrote, as they are written."""
     origin = origin_of(path)
-    # Without hints, nothing is said about the columns.
-    columns = [replace(column, hint="") for column in (_ORIGINAL, _PERTURBED, _LABEL, *_OTHERS)]
+    # Without keys, nothing is said about the columns.
+    columns = [replace(column, key="") for column in (_ORIGINAL, _PERTURBED, _LABEL, *_OTHERS)]
     records = read_records(Path(path).expanduser(), Request(columns, sample_rows=1), origin)
     return [_attack_row(record, place, origin) for place, record in enumerate(records, 1)]
 

@@ -34,10 +34,7 @@ def detect(
     *,
     text_column: str | None = None,
     header: bool | None = None,
-    device: str = "cpu",
-    detector: str | None = None,
-    classifier: str | None = None,
-    allow_other_classifier: bool = False,
+    **load_options: Any,
 ) -> None:
     """Print a JSON verdict for each row of `file`, which may be "-" for standard input."""
     rows = read_rows(file, text_column=text_column, header=header, labelled=False)
@@ -48,14 +45,7 @@ def detect(
     output = sys.stdout
     try:
         with redirect_stdout(sys.stderr):  # what the user's code prints is no verdict
-            guard = Guard.load(
-                guard_dir,
-                classifier,
-                detector=detector,
-                device=device,
-                allow_other_classifier=allow_other_classifier,
-            )
-            answer_rows(guard, rows, output, live=live)
+            answer_rows(Guard.load(guard_dir, **load_options), rows, output, live=live)
     except BrokenPipeError:
         discard(output)  # the reader, such as `head`, has all it wants
 
@@ -72,16 +62,16 @@ def calibrate(
     header: bool | None = None,
     device: str = "cpu",
     max_length: int | None = None,
-    proofreader: str | None = None,
     labels: Sequence[Label] | None = None,
     label: str | None = None,
     protect: Sequence[Label] | None = None,
     label_column: str | None = None,
-    decision_threshold: float | None = None,
-    lexicons: Sequence[str] | None = None,
-    certify: Sequence[str] | None = None,
+    **options: Any,
 ) -> Guard:
-    """Save a guard for what `open_classifier` opens, calibrated on the clean texts in `file`."""
+    """Save a guard for what `open_classifier` opens, calibrated on the clean texts in `file`.
+
+    `options` go to `Guard.calibrate`.
+    """
     bundle.check_replaceable(Path(out).expanduser())
     check_device(device)
     kind = detector_class(detector)
@@ -116,11 +106,8 @@ def calibrate(
         corpus=corpus_texts,
         protect=protect,
         true_labels=truths,
-        decision_threshold=decision_threshold,
         detector=detector,
-        lexicons=lexicons,
-        certify=certify,
-        proofreader=proofreader,
+        **options,
     )
     guard.save(out)
     log.info("Saved %r, with the labels %s, to %s.", guard, listed(classifier.labels), out)

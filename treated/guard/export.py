@@ -40,6 +40,7 @@ def export(
     texts: str | Path | None = None,
     int8: bool = False,
     text_column: str | None = None,
+    label_column: str | None = None,
     header: bool | None = None,
     classifier: Source | None = None,
     detector: str | type[Detector] | None = None,
@@ -52,7 +53,7 @@ def export(
     if int8 and texts is None:
         raise UserError("--int8 changes the scores, so it needs clean texts: give --texts FILE.")
     with bundle.reading(guard_dir):
-        manifest = bundle.verified_manifest(guard_dir)
+        manifest = bundles.upgraded(bundle.verified_manifest(guard_dir))
     if (guard_dir / "detector" / UNMASKER_FOLDER).is_dir():
         raise UserError(
             "Cannot export a guard with the detector mlmd: its masked language model runs only on "
@@ -60,11 +61,11 @@ def export(
         )
     own_texts: list[str] = []
     if texts is not None:
-        rows, labels = read_texts(texts, text_column, header), manifest["labels"]
-        classes = protected_classes(manifest.get("protect"), labels)
+        rows, labels = read_texts(texts, text_column, header, label_column), manifest["labels"]
+        classes = protected_classes(manifest["protect"], labels)
         own_texts = [row.text for row in rows]
         if int8:  # they set its threshold
-            truths = labels_in(rows, labels, texts) if classes else None
+            truths = labels_in(rows, labels, texts, named=bool(label_column)) if classes else None
             own_texts = by_true_label(own_texts, truths, labels, classes)[0]
     if not (manifest["stores_classifier"] or classifier or int8 or _on_torch(guard_dir)):
         bundle.copy(guard_dir, out)

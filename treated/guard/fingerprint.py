@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from treated.errors import UserError
+from treated.errors import UserError, option
 from treated.guard.probes import GENERAL_PROBES
 from treated.models.classifier import Classifier
 from treated.models.function import is_scikit_learn
@@ -63,7 +63,7 @@ class Fingerprint(NamedTuple):
                 f"This is not the classifier that the guard in {folder} was calibrated on: "
                 f"{found}. The threshold holds for that one alone. Give the original, or calibrate "
                 "a new guard. To go on without the bound on false alarms, pass "
-                "allow_other_classifier=True or --allow-other-classifier."
+                f"{option(python='allow_other_classifier=True', flag='--allow-other-classifier')}."
             )
         log.warning(
             "The classifier is not quite the one that the guard in %s was calibrated on: %s. Half "

@@ -5,7 +5,7 @@ from typing import Any
 
 from treated.detectors import registry
 from treated.detectors.base import Detector
-from treated.errors import UserError
+from treated.errors import UserError, option
 from treated.models.classifier import Classifier
 from treated.models.decision import Decision, deciding, decision_of, describe, own_decision
 from treated.models.sources import load_stored
@@ -16,10 +16,12 @@ def stored_detector_class(
 ) -> type[Detector]:
     if given is None:
         if stored not in registry.NAMES:
+            how = option(
+                python="Guard.load(folder, detector=YourDetector)", flag="--detector module:Class"
+            )
             raise UserError(
                 f"The guard in {folder} uses the custom detector {stored!r}, and a bundle never "
-                "imports code. Pass the class: Guard.load(folder, detector=YourDetector), "
-                "or treated detect --detector module:Class."
+                f"imports code. Pass the class: {how}."
             )
         return registry.detector_class(stored)
     kind = registry.detector_class(given)
@@ -32,10 +34,12 @@ def stored_detector_class(
 
 def stored_classifier(folder: Path, manifest: dict[str, Any], device: str) -> Classifier:
     if not manifest["stores_classifier"]:
+        how = option(
+            python="Guard.load(folder, classifier=your_function)", flag="--classifier module:name"
+        )
         raise UserError(
             f"The guard in {folder} was calibrated on a Python function, which is never stored. "
-            "Pass it again: Guard.load(folder, classifier=your_function), "
-            "or --classifier module:name."
+            f"Pass it again: {how}."
         )
     return load_stored(folder / "classifier", device=device)
 

@@ -19,7 +19,6 @@ from treated.errors import UserError
 from treated.launch import cluster_slurm
 from treated.launch.cluster_job import Job
 from treated.pipeline import preflight, seeds
-from treated.pipeline.cluster_config import check_cluster
 from treated.pipeline.config import SeedConfigs
 from treated.pipeline.plan import make_plan, settled
 from treated.pipeline.schema import Config
@@ -82,7 +81,6 @@ def submit(loaded: Config | SeedConfigs, *, dry_run: bool) -> None:
 
 
 def _check(config: Config) -> None:
-    check_cluster(config.cluster)
     nodes = config.trainer.get("num_nodes", 1)
     if type(nodes) is not int or nodes < 1:
         raise UserError(f"trainer.num_nodes must be a whole number above 0, not {nodes!r}.")

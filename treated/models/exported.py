@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from treated.models.model_inputs import ExportedEncoder, Inputs
     from treated.models.pieces import Pieces
 
-FORMAT_VERSION = 2  # the first release reads format 1 alone, and asks for an upgrade
+FORMAT_VERSION = 2
 _WEIGHTS = f"{EXPORTED}safetensors"
 
 Manifest = dict[str, Any]

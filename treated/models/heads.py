@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from treated.data.examples import Label
 from treated.data.labels import listed
-from treated.errors import UserError
+from treated.errors import UserError, option
 from treated.models.class_names import checked_labels, columns_of
 
 _PAIR_LABEL = re.compile(r"(not?n?[ _-]?)?(equivalent|paraphrase|duplicate)")
@@ -41,7 +41,7 @@ def head_of(config: Any, label: str | None = None) -> Head:
         if label is not None:
             raise UserError(
                 f"'{config.name_or_path}' chooses one of its labels ({listed(names)}), so leave "
-                "out model.label or --label: they are for a model with a sigmoid for each label."
+                f"out {label_option()}: it is for a model with a sigmoid for each label."
             )
         return Head(names, list(range(len(names))))
     if label is None and len(names) == 1:
@@ -50,7 +50,7 @@ def head_of(config: Any, label: str | None = None) -> Head:
         lacking = "" if label is None else f" It has no label {label!r}."
         raise UserError(
             f"'{config.name_or_path}' scores each of its labels separately.{lacking} Choose one "
-            f"with model.label=NAME or --label NAME: {listed(names, most=50)}."
+            f"with {label_option()}: {listed(names, most=50)}."
         )
     classes = ("LABEL_0", "LABEL_1") if names == ("LABEL_0",) else (f"not {label}", label)
     return Head(classes, [len(names), names.index(label)])
@@ -93,3 +93,7 @@ def _compares_pairs(config: Any) -> bool:
 
 def _names(config: Any) -> tuple[str, ...]:
     return tuple(config.id2label[index] for index in range(config.num_labels))
+
+
+def label_option() -> str:
+    return option(config="model.label", flag="--label")

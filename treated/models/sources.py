@@ -5,11 +5,12 @@ from os import PathLike
 from pathlib import Path
 
 from treated.data.examples import Label
-from treated.errors import UserError
+from treated.errors import UserError, option
 from treated.missing import needing
 from treated.models.class_names import checked_labels
 from treated.models.classifier import MANIFEST, Classifier, Storable, is_exported
 from treated.models.function import Model, as_classifier, is_pipeline
+from treated.models.heads import label_option
 from treated.plugins import import_object
 
 Source = Model | str | PathLike[str]
@@ -51,8 +52,9 @@ def open_classifier(
         )
     if label is not None:
         raise UserError(
-            "model.label and --label choose one label of a multi-label Hugging Face model. "
-            "To name this classifier's columns, give labels."
+            f"{label_option()} chooses one label of a multi-label Hugging Face model. "
+            "To name this classifier's columns, give "
+            f"{option(config='model.labels', flag='--labels')}."
         )
     if isinstance(source, str | PathLike):
         source = load_stored(Path(source).expanduser(), device)

@@ -1,6 +1,7 @@
 """One YAML file and `key=value` overrides, read into the typed schema."""
 
 import copy
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -11,10 +12,10 @@ from typing import Any
 import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
 
 from treated.errors import UserError, unknown
 from treated.nested import flatten
-from treated.pipeline.limits import check_values
 from treated.pipeline.schema import Config
 from treated.report.run_folder import seed_folder
 
@@ -47,6 +48,15 @@ def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
     return loaded
 
 
+def load_command(source: str, overrides: Sequence[str]) -> Config | SeedConfigs:
+    """What a command line names. Each trial of a W&B agent gets a folder of its own."""
+    if "WANDB_SWEEP_ID" not in os.environ:
+        return load_runs(source, overrides)
+    config = load_config(source, overrides)
+    config.out = str(Path(config.out) / os.environ.get("WANDB_RUN_ID", ""))
+    return config
+
+
 def load_runs(
     source: str, overrides: Sequence[str] = (), *, victim_given: bool = False
 ) -> Config | SeedConfigs:
@@ -56,7 +66,7 @@ def load_runs(
     own_victim = victim_given or flatten(dict(changes)).get("model.victim")
     if own_victim and path.resolve().parent == shipped_folder().resolve():
         settings.pop("model.max_length", None)  # it was chosen for the config's own network
-    merged, seeds = OmegaConf.structured(Config(out=f"runs/{path.stem}")), None
+    merged, seeds = OmegaConf.create(_DEFAULTS | {"out": f"runs/{path.stem}"}), None
     for key, value in [*settings.items(), *changes]:
         if key == "seed" and (seeds := _listed_seeds(value)) is not None:
             continue
@@ -96,12 +106,18 @@ def _for_each_seed(merged: DictConfig, seeds: Sequence[Any]) -> SeedConfigs:
 
 def _resolved(merged: DictConfig) -> Config:
     try:
-        config = OmegaConf.to_object(merged)
+        values: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
+        return Config(**values)
     except OmegaConfBaseException as error:
         raise UserError(f"Bad value for {error.full_key}: {_first_line(error)}") from error
-    assert isinstance(config, Config)
-    check_values(config)
-    return config
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if isinstance(cause := fault.get("ctx", {}).get("error"), UserError):
+            raise cause from None
+        key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+        wanted = fault["msg"].removeprefix("Value error, ").partition(", unable")[0]
+        hint = " A list is written as in seed=0,1,2." * (key == "seed")
+        raise UserError(f"Bad value for {key}: {wanted}, not {fault['input']!r}.{hint}") from error
 
 
 def to_yaml(config: Config) -> str:
@@ -187,8 +203,7 @@ def _set(config: DictConfig, key: str, value: Any) -> None:
     try:
         OmegaConf.update(config, key, value, merge=False)
     except (OmegaConfBaseException, ValueError) as error:
-        hint = ". Give a whole number, or a list as in seed=0,1,2." if key == "seed" else ""
-        raise UserError(f"Bad value for {key}: {_first_line(error)}{hint}") from error
+        raise UserError(f"Bad value for {key}: {_first_line(error)}") from error
 
 
 def _is_section(key: str) -> bool:

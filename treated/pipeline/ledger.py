@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from treated.compat.run_folders import written_without_ledger
 from treated.errors import UserError
 from treated.hashing import file_digest
-from treated.pipeline.older_folders import written_without_ledger
 from treated.store import write_atomically
 
 FORMAT_VERSION = 1

@@ -6,6 +6,7 @@ from treated.attacks.spec import AttackSpec, describe
 from treated.data import resources
 from treated.detectors.baselines import mlmd, wdr
 from treated.detectors.combined.certified.changes import NEIGHBOUR_TABLES, settle_changes
+from treated.detectors.combined.detector import default_shares
 from treated.detectors.combined.fusion import settle_shares
 from treated.detectors.registry import detector_class
 from treated.errors import UserError
@@ -19,6 +20,7 @@ from treated.pipeline.schema import Config
 from treated.pipeline.stages.attack import attack_file_name
 from treated.pipeline.stages.imported import imported_name, read_imported
 from treated.report.run_folder import CONFIG, GUARD, SEEDS
+from treated.training.initial_weights import check_start
 
 
 def check_settings(config: Config, given: Given | None = None) -> None:
@@ -30,6 +32,7 @@ def check_settings(config: Config, given: Given | None = None) -> None:
 
         check_options(config.trainer)
     model, width = config.model, config.model.embedding_dim
+    check_start(model.network, model.decomposition, model.vectors, width)
     if network_class(model.network).pretrained:
         from treated.models.hub import open_config
 
@@ -57,7 +60,7 @@ def check_inputs(plan: Plan, *, guarded: bool) -> None:
             resources.locate(lexicon)
     detect, protecting = config.detect, bool(plan.protected)
     if "shares" in plan.needs:
-        settle_shares(detect.shares, protecting=protecting)
+        settle_shares(detect.shares, default_shares(protecting=protecting))
     if "certify" in plan.needs:
         changes = settle_changes(detect.certify, detect.lexicons or (), protecting=protecting)
         for table in NEIGHBOUR_TABLES if "counterfitted" in changes else ():

@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -41,6 +42,8 @@ def run_command(
     preflight.check_settings(config, given)
     plan, cache = make_plan(config, given), StageCache()
     config, out = plan.config, preflight.check(plan, command)
+    # Before an evaluation, the earlier stages are only progress.
+    tell = say if command in ("train", "attack") else partial(log.info, "%s")
     out.write_config(to_yaml(config))
     with track(
         command=command,
@@ -58,14 +61,14 @@ def run_command(
             models = steps.train(cache, plan)
         else:
             models = steps.train(cache, plan, tracker.log_curve)
-            _report_accuracy(cache, plan, models.victim, tracker)
+            tell(_report_accuracy(cache, plan, models.victim, tracker))
         if command == "train":
             return tracker.metrics
 
         attacks = []
         shards = config.cluster.shards if after_shards else 1
         for attack in steps.attack(cache, plan, models, shards):
-            _record(attack, out, tracker, config.eval.split)
+            tell(_record(attack, out, tracker, config.eval.split))
             attacks.append(attack)
         if command != "attack":
             run = steps.evaluate(cache, plan, models, attacks)
@@ -91,25 +94,25 @@ def _wandb_settings(config: Config, out: Path) -> dict[str, Any]:
     return settings
 
 
-def _report_accuracy(cache: StageCache, plan: Plan, victim: Model, tracker: Tracker) -> None:
+def _report_accuracy(cache: StageCache, plan: Plan, victim: Model, tracker: Tracker) -> str:
     split, labels = plan.config.eval.split, plan.splits.labels
     truths = [labels[example.label] for example in plan.evaluated]
     predicted = [labels[index] for index in predicted_labels(cache, victim, plan.evaluated)]
     accuracy = fmean(truth == label for truth, label in zip(truths, predicted, strict=True))
     tracker.log_metrics({f"{split}/clean_acc": accuracy})
-    say(f"The victim's accuracy is {accuracy:.1%} on {len(truths):,} {split} texts.")
     for warning in victim_warnings(truths, predicted):
         log.warning("Warning: %s", warning)
+    return f"The victim's accuracy is {accuracy:.1%} on {len(truths):,} {split} texts."
 
 
-def _record(attack: FinishedAttack, out: OutFolder, tracker: Tracker, split: str) -> None:
+def _record(attack: FinishedAttack, out: OutFolder, tracker: Tracker, split: str) -> str:
     name = attack_file_name(attack.name, attack.goal, attack.target)
     path = out.write_attack(name, attack.path.read_bytes())
     outcomes = Counter(row.outcome for row in attack.rows())
     if attempted := outcomes.total() - outcomes["skipped"]:
         scope = "/".join(filter(None, [split, attack.name, attack.goal, attack.target]))
         tracker.log_metrics({f"{scope}/attack_success": outcomes["success"] / attempted})
-    say(f"{path}: " + ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
+    return f"{path}: " + ", ".join(f"{count} {name}" for name, count in outcomes.most_common())
 
 
 def _deployed_guard(cache: StageCache, plan: Plan, models: steps.Models) -> Guard:
@@ -127,7 +130,7 @@ def _publish(run: Run, guard: Guard, out: OutFolder, tracker: Tracker, config: C
 
     out.write_results(run, guard)
     say(f"\n{format_results(run)}\n")
-    say(f"Results, report.html and the {run.guard} guard are in {out.path}")
+    say(f"Every detector and figure: {out.path / 'report.html'}\nThe guard: {out.path / GUARD}")
 
     split, metrics = config.eval.split, flat_metrics(run)
     tracker.log_metrics({f"{split}/{name}": value for name, value in metrics.items()})

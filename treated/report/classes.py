@@ -49,13 +49,6 @@ def worst_first(rows: Sequence[ClassResult], rate: str) -> list[ClassResult]:
     return sorted(rows, key=rank)
 
 
-def worst_few(table: ClassTable, count: int) -> list[ClassResult]:
-    """The worst class of each column, and then the next worst by the first column."""
-    rankings = [worst_first(table.rows, rate) for rate in table.columns]
-    chosen = dict.fromkeys([ranking[0] for ranking in rankings] + rankings[0])
-    return worst_first(list(chosen)[:count], table.columns[0])
-
-
 def heading(rate: str, detector: str) -> str:
     return _HEADINGS[rate].format(detector)
 

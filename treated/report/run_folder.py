@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import safetensors.numpy
 import yaml
 
+from treated.compat import run_folders as earlier
 from treated.errors import UserError
 from treated.evaluation.results import ClassResult, Record, Result
 from treated.evaluation.run import Figures, Run
@@ -139,7 +139,7 @@ def read_figures(out: Path) -> Figures:
 
 
 def _verify_guard(out: Path, manifest: Mapping[str, Any], rows: Sequence[Result]) -> list[str]:
-    """Returns warnings. Before format 3, a run did not record which bundle it measured."""
+    """Returns warnings."""
     folder, measured = out / GUARD, manifest["bundle"]
     if not measured and not folder.exists():
         return [f"There is no {folder}, so only the figures are checked."]
@@ -148,11 +148,8 @@ def _verify_guard(out: Path, manifest: Mapping[str, Any], rows: Sequence[Result]
         is_theirs = found == measured
     else:
         stored = json.loads((folder / bundle.MANIFEST).read_bytes())
-        is_theirs = all(
-            math.isclose(row.threshold, stored["threshold"])
-            and row.target_fpr in (None, stored["fpr"])
-            for row in rows
-            if row.detector == manifest["guard"]
+        is_theirs = earlier.measured_with(
+            stored, (r for r in rows if r.detector == manifest["guard"])
         )
     if not is_theirs:
         raise UserError(
@@ -176,7 +173,7 @@ def _reading(out: Path) -> Iterator[tuple[dict[str, Any], dict[str, bytes]]]:
     try:
         manifest = _read_manifest(out)
         _check_sources(out, manifest["sources"])
-        names = [RESULTS, SCORES, EXAMPLES, *([CLASSES] if manifest["format"] > 1 else [])]
+        names = [RESULTS, SCORES, EXAMPLES, *{CLASSES}.intersection(manifest["files"])]
         files = {name: _read_checked(out / name, manifest["files"][name]) for name in names}
         yield manifest, {CLASSES: b""} | files
     except UserError:
@@ -218,15 +215,10 @@ def _read_manifest(out: Path) -> dict[str, Any]:
             f"The run in {out} has format {manifest['format']}, and this version of treated reads "
             f"formats up to {FORMAT_VERSION}. Upgrade treated to open it."
         )
-    if manifest["format"] == 1:
-        manifest |= {"victim_warnings": [], "sources": {}}
-    if manifest["format"] < 3:
-        manifest["bundle"] = None
+    manifest = earlier.upgraded(manifest, out)
     for field, kind in (_FIELD_TYPES | {"sources": dict, "bundle": str | None}).items():
         if not isinstance(manifest.get(field), kind):
             raise _damaged(out, f"{MANIFEST} has no valid {field!r}")
-    if manifest["format"] == 1:
-        manifest["warnings"][:0] = _evident_mix(out, manifest["provenance"])
     return manifest
 
 
@@ -240,27 +232,9 @@ def _check_sources(out: Path, checksums: Mapping[str, str]) -> None:
             )
 
 
-def _evident_mix(out: Path, provenance: Mapping[str, Any]) -> list[str]:
-    """Format 1 has no checksums of its sources, but its provenance repeats two settings."""
-    try:
-        config = yaml.safe_load((out / CONFIG).read_bytes())
-        settings = {"seed": config["seed"], "split": config["eval"]["split"]}
-    except (OSError, yaml.YAMLError, KeyError, TypeError):
-        return []  # it is absent, or no run wrote it
-    return [
-        f"This folder mixes two runs: the results are of {key} {provenance[key]}, but config.yaml "
-        f"has {key} {value}, as the attack files may. `treated eval` brings the results up to date."
-        for key, value in settings.items()
-        if provenance.get(key, value) != value
-    ]
-
-
 def _config(out: Path, manifest: Mapping[str, Any]) -> dict[str, Any] | None:
     """The config that the results came from; None if it is absent, or is another run's."""
-    if manifest["format"] == 1:
-        is_theirs = not _evident_mix(out, manifest["provenance"])
-    else:
-        is_theirs = CONFIG in manifest["sources"]
+    is_theirs = CONFIG in manifest["sources"] or manifest.get("has_own_config")
     try:
         config = yaml.safe_load((out / CONFIG).read_bytes())
     except (OSError, yaml.YAMLError):

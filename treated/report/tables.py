@@ -1,4 +1,4 @@
-"""The tables that the terminal and the page both show, with their figures as text."""
+"""The tables of a run, with their figures as text."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

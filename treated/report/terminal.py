@@ -3,64 +3,59 @@
 import textwrap
 from collections.abc import Sequence
 
-from treated.evaluation.results import ClassResult, Result
+from treated.evaluation.results import ADAPTIVE, NO_ATTACK, Result, by_detector
 from treated.evaluation.run import Run
 from treated.report import classes, tables
 from treated.report.groups import Group
 from treated.report.paper_tables import paper_tables, warning_lines
-from treated.report.summary import UNFIT_VICTIM, featured_detector
+from treated.report.summary import UNFIT_VICTIM, conclusion, featured_detector
 
 WIDTH = 100
-CLASSES_SHOWN = 4
-_LABEL_WIDTH = 24
-_WITH_INTERVAL = ("f1", "lost")
-_LEGEND = (
-    "Rates are percentages, with 95% intervals in brackets. TPR@K is the TPR at K% FPR. "
-    "Through: of the texts that the victim had right, those that get another label and no flag. "
-    "results.csv has every figure and interval."
-)
+_COLUMNS = ("attack", "texts", "classifier fooled", "of those, flagged", "through the guard")
 
 
 def format_results(run: Run) -> str:
-    rows, featured = run.rows, featured_detector(run)
-    clean, by_class = tables.clean_table(rows), run.class_rows(featured)
-    under_attack = classes.attack_tables(by_class)
-    blocks = [[f"Results of {run.name}"]]
-    if run.victim_warnings:
-        alarms = [line for item in run.victim_warnings for line in _wrap(item, "WARNING: ")]
-        blocks.append([*alarms, *_wrap(UNFIT_VICTIM)])
-    blocks.append(_wrap(_LEGEND))
-    blocks.append(
-        [
-            clean.title,
-            *_grid(clean.rows, clean.columns),
-            *_class_grid(classes.clean_table(by_class)),
-        ]
-    )
-    for table in tables.attack_tables(rows):
-        own = [row for row in table.rows if row.detector == featured]
-        worst = classes.outlier_sentence("attack_success", own, by_class)
-        block = _wrap(f"{table.title}: {table.summary}") + _wrap(worst, "  Attack success: ")
-        block += _grid(table.rows, table.columns)
-        repair = tables.repair_table(table.rows)
-        block += _grid(repair.rows, repair.columns)
-        if table.title in under_attack:
-            block += _class_grid(under_attack[table.title])
-        if table.substitutes:
-            block += _wrap(f"Not the published attack: {table.substitutes}.", "  ")
-        blocks.append(block)
-    remarks = {
-        "* Variants": [f"{name}: {how}" for name, how in tables.variants(rows).items()],
-        "Not run": [f"{name}: {why}" for name, why in run.unavailable.items()],
-        "Notes on the data": run.notes,
-        "Warnings": run.other_warnings,
-    }
-    blocks += [
-        [title, *(line for item in items for line in _wrap(item, "  - "))]
-        for title, items in remarks.items()
-        if items
+    """One screen, on the deployed guard. The report has every detector and figure."""
+    name = featured_detector(run)
+    rows, by_class = by_detector(run.rows).get(name or "", []), run.class_rows(name)
+    attacked = [row for row in rows if row.goal != NO_ATTACK]
+    alarms = [line for item in run.victim_warnings for line in _wrap(item, "WARNING: ")]
+    blocks = [[f"Results of {run.name}"], alarms and [*alarms, *_wrap(UNFIT_VICTIM)]]
+    if rows and (clean := rows[0]).clean_acc:
+        target = f", and was set to {100 * clean.target_fpr:g}%" if clean.target_fpr else ""
+        honest = f"It flags {_rate(clean, 'fpr_clean')} of honest texts{target}."
+        right = f"The classifier is right on {clean.clean_acc.value:.1%} of {clean.clean_texts:,} clean texts."
+        blocks.append(_wrap(f"{right} {classes.outlier_sentence('clean_acc', [clean], by_class)}"))
+        blocks[-1] += _wrap(f"The guard is {name}. {honest}")
+    if attacked:
+        blocks.append(_grid([_COLUMNS, *map(_attack_cells, attacked)]))
+        blocks[-1] += ["  In brackets: 95% intervals."]
+        if any(row.stand_ins for row in attacked):
+            blocks[-1] += ["  * A variant of the published attack: the report says how."]
+        flips = [row for row in attacked if row.goal != ADAPTIVE]
+        for rate, title in (("attack_success", "Fooled: "), ("tpr", "Flagged: ")):
+            blocks[-1] += _wrap(classes.outlier_sentence(rate, flips, by_class), f"  {title}")
+    blocks.append(_wrap(conclusion(run)))
+    blocks.append([line for item in run.other_warnings for line in _wrap(item, "Warning: ")])
+    return "\n\n".join("\n".join(map(tables.printable, block)) for block in blocks if block)
+
+
+def _attack_cells(row: Result) -> list[str]:
+    fooled = _rate(row, "undefended_success" if row.goal == ADAPTIVE else "attack_success")
+    title = row.title + "*" * bool(row.stand_ins)
+    return [title, f"{row.attacked or 0:,}", fooled, _rate(row, "tpr"), _rate(row, "through")]
+
+
+def _rate(row: Result, column: str) -> str:
+    figure = tables.figure_text(row, column)
+    return f"{figure}% [{tables.interval_text(row, column)}]" if figure else "-"
+
+
+def _grid(rows: Sequence[Sequence[str]]) -> list[str]:
+    first, *others = (max(map(len, column)) + 2 for column in zip(*rows, strict=True))
+    return [
+        "  " + name.ljust(first) + "".join(map(str.rjust, cells, others)) for name, *cells in rows
     ]
-    return "\n\n".join("\n".join(map(tables.printable, block)) for block in blocks)
 
 
 def format_means(groups: Sequence[Group]) -> str:
@@ -81,53 +76,6 @@ def format_means(groups: Sequence[Group]) -> str:
     if warnings := warning_lines(groups):
         blocks.append(["Warnings", *(line for item in warnings for line in _wrap(item, "  - "))])
     return "\n\n".join("\n".join(map(tables.printable, block)) for block in blocks)
-
-
-def _grid(rows: Sequence[Result], columns: Sequence[str]) -> list[str]:
-    if not columns:
-        return []
-    names = ["detector", *(row.detector + ("*" if row.variant else "") for row in rows)]
-    lines = ["  " + name.ljust(max(map(len, names))) for name in names]
-    above = " " * len(lines[0])
-    for column in columns:
-        # A heading of several words takes two lines, which keeps the table narrow.
-        top, _, heading = tables.HEADINGS[column].rpartition(" ")
-        cells = [heading, *(_cell(row, column) for row in rows)]
-        width = max(map(len, [top, *cells])) + 2
-        above += top.rjust(width)
-        lines = [line + cell.rjust(width) for line, cell in zip(lines, cells, strict=True)]
-    return [line.rstrip() for line in (above, *lines) if line.strip()]
-
-
-def _class_grid(table: classes.ClassTable) -> list[str]:
-    if not table.columns:
-        return []
-    shown = classes.worst_few(table, CLASSES_SHOWN)
-    cells = [["class", *(classes.heading(column, shown[0].detector) for column in table.columns)]]
-    for row in shown:
-        label = row.label if len(row.label) <= _LABEL_WIDTH else row.label[: _LABEL_WIDTH - 1] + "…"
-        cells.append([label, *(_class_cell(row, column) for column in table.columns)])
-    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
-    lines = [
-        "  " + label.ljust(widths[0]) + "".join(map(str.rjust, figures, widths[1:]))
-        for label, *figures in cells
-    ]
-    if hidden := len(table.rows) - len(shown):
-        lines.append(f"  These are the worst classes; classes.csv has {hidden:,} more.")
-    return ["", *lines]
-
-
-def _class_cell(row: ClassResult, column: str) -> str:
-    if figure := tables.figure_text(row, column):
-        return f"{classes.count_text(row, column)} = {figure} [{tables.interval_text(row, column)}]"
-    return "-"
-
-
-def _cell(row: Result, column: str) -> str:
-    figure = tables.figure_text(row, column)
-    if figure and column in _WITH_INTERVAL:
-        return f"{figure} [{tables.interval_text(row, column)}]"
-    return figure or "-"
 
 
 def _wrap(text: str, bullet: str = "") -> list[str]:

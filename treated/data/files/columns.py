@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from treated.data.files.origin import Origin
 from treated.data.labels import listed
-from treated.errors import UserError
+from treated.errors import UserError, option
 
 MOST_TITLE_ROWS = 50
 SAMPLE_ROWS = 200
@@ -27,7 +27,15 @@ class Column:
     usual: tuple[str, ...]  # patterns for plain names; an earlier one outranks a later one
     given: str | None = None  # the user's choice: a name, or a position from 1
     required: bool = True
-    hint: str = ""  # how the user can name the column
+    key: str = ""  # the config key that names the column; without one, nothing is said of it
+
+    @property
+    def setting(self) -> str:
+        return option(config=self.key, flag=f"--{self.role}-column")
+
+    @property
+    def hint(self) -> str:
+        return self.key and f"Give its name or position with {self.setting}."
 
     def chosen(self, given: str | int | None) -> "Column":
         return self if given is None else replace(self, given=str(given), required=True)
@@ -80,7 +88,7 @@ TEXT = Column(
         ".+ (body|description|content|message|comment)|tickets?",
         "title|headline|subject|summary",
     ),
-    hint="Give its name or position with data.text_column or --text-column.",
+    key="data.text_column",
 )
 LABEL = Column(
     "label",
@@ -89,9 +97,9 @@ LABEL = Column(
         "labels|class|category|target|sentiment|intent|topic|(label|class|category) (name|text)",
         ".+ (label|class|category|sentiment)|(label|class) (id|index)|polarity|tag|y",
     ),
-    hint="Give its name or position with data.label_column.",
+    key="data.label_column",
 )
-LABEL_IF_CLEAR = replace(LABEL, required=False, hint="Name the column with --label-column.")
+LABEL_IF_CLEAR = replace(LABEL, required=False)
 ID = Column("id", ("id", "idx|uid|uuid|row id", "(?!label|class).+ id"), required=False)
 
 

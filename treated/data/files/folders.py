@@ -21,7 +21,7 @@ _ABOUT = re.compile(r"(?i)(readme|licen[cs]e)(\..*)?")
 _SPLIT = re.compile(r"(?i)(.*[\W_])?(train(ing)?|test(ing)?|dev|val(id(ation)?)?)")
 _NOT_ONE_TEXT = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".zip", ".pdf", ".docx")
 # Beside a class that a file's name gives, only a column that is plainly the label counts.
-_OWN_LABEL = replace(LABEL_IF_CLEAR, usual=("label",), hint="")
+_OWN_LABEL = replace(LABEL_IF_CLEAR, usual=("label",), key="")
 
 
 class _File(NamedTuple):

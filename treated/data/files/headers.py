@@ -17,6 +17,7 @@ from treated.data.files.columns import (
 )
 from treated.data.files.origin import Origin
 from treated.data.labels import listed
+from treated.errors import option
 
 Rows = Sequence[list[str]]
 
@@ -53,8 +54,8 @@ def header_by_cells(top: Rows, request: Request, origin: Origin) -> int | None:
     if verdict is None:
         raise origin.error(
             f"it is not clear whether {listed(first)} is a header. If it is, name the text column "
-            "with data.text_column or --text-column. "
-            "If not, pass data.header=false or --no-header.",
+            f"with {request.columns[0].setting}. "
+            f"If not, pass {option(config='data.header=false', flag='--no-header')}.",
             top.index(first) + 1,
         )
     return top.index(first) if verdict else None

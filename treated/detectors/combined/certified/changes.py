@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from treated.data import lexicons
-from treated.errors import UserError, names_from
+from treated.errors import UserError, names_from, option
 from treated.lazy import cached_property
 from treated.models.classifier import Ints
 
@@ -114,20 +114,24 @@ def settle_changes(
     """The changes to cover. None means insertion if `protecting`, else WordNet if allowed."""
     if asked is None:
         asked = ["insertion"] if protecting else ["wordnet"] * ("wordnet" in allowed_lexicons)
-    asked = names_from(CHANGES, asked, "certify")
+    certify, allowed, protect = (
+        option(python=key.rpartition(".")[2], config=key, flag=f"--{key.rpartition('.')[2]}")
+        for key in ("detect.certify", "detect.lexicons", "protect")
+    )
+    asked = names_from(CHANGES, asked, certify)
     for name in SYNONYMS:
         if name in asked and name not in allowed_lexicons:
             raise UserError(
-                f"certify names {name}, which is not among the detector's lexicons. "
-                "Add it to lexicons, or take it out of certify."
+                f"{certify} names {name}, which is not among the detector's lexicons. "
+                f"Add it to {allowed}, or take it out of {certify}."
             )
     if "insertion" in asked and not protecting:
         raise UserError(
-            "A proof against insertion needs protect, since added words can honestly change a "
-            "label. Name the labels to protect, or take insertion out of certify."
+            f"A proof against insertion needs {protect}, since added words can honestly change a "
+            f"label. Name the labels to protect, or take insertion out of {certify}."
         )
     if list(asked) == ["stopwords"]:
-        raise UserError("certify=[stopwords] only widens other changes. Name one, such as wordnet.")
+        raise UserError(f"In {certify}, stopwords only widens other changes. Name one too.")
     return tuple(name for name in CHANGES if name in asked)
 
 
