@@ -12,9 +12,9 @@ from typing import Any
 
 from treated.attacks.attacker import Attacker
 from treated.attacks.spec import AttackSpec, describe
+from treated.classifiers.base import Classifier
 from treated.data.examples import Example
-from treated.models.classifier import Classifier
-from treated.pipeline.commit import source_commit
+from treated.pipeline.provenance import source_commit
 
 BAE_WINDOW = 16
 

@@ -66,7 +66,6 @@ def main() -> None:
         "models": [],
         "detect": ["--guard", guard],
         "serve": ["--guard", guard],
-        "release": ["--work", _WORK],
     }.items():
         if not (KEPT / f"{name}.json").exists():
             _run(f"bench_{name}", *more, "--out", KEPT / f"{name}.json")

@@ -33,16 +33,15 @@ from experiments import attack_timings
 from treated.attacks.loop import run_attack
 from treated.attacks.recipe_parts import RECIPES
 from treated.attacks.spec import VERSION, AttackSpec, describe
+from treated.classifiers.base import Classifier
+from treated.classifiers.loading import load_classifier
 from treated.data import lexicons
-from treated.data.attack_rows import AttackRow
+from treated.data.attack_files import AttackRow
 from treated.data.datasets import load_splits
 from treated.data.examples import Example
 from treated.data.splits import sample
 from treated.errors import UserError
-from treated.models.classifier import Classifier
-from treated.models.loading import load_classifier
-from treated.pipeline.commit import source_commit
-from treated.pipeline.provenance import hardware
+from treated.pipeline.provenance import hardware, source_commit
 from treated.store import write_atomically
 
 Result = dict[str, Any]
@@ -157,8 +156,7 @@ def volume(
 def encoder(examples: list[Example]) -> Result:
     """Swap one word of a 15-word window for a synonym that both lexicons give, or for any word."""
     from treated.attacks.textattack.lazy_text import attacked_text
-    from treated.attacks.textattack.minilm import MiniLM
-    from treated.attacks.textattack.sentence_encoder import ANGLE_SCALE
+    from treated.attacks.textattack.sentence_encoder import ANGLE_SCALE, MiniLM
 
     rng, table = random.Random(0), lexicons.neighbour_table("counterfitted")
     vocabulary, stop_words, windows = list(table), lexicons.stop_words("nltk"), []

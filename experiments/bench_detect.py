@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from treated.pipeline.commit import source_commit
+from treated.pipeline.provenance import source_commit
 
 OPENINGS = ["The film", "This story", "Her acting", "The ending", "His script", "The music"]
 DEGREES = ["is", "was really", "seems rather", "feels truly", "is often", "was never"]

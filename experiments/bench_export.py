@@ -14,10 +14,10 @@ import torch
 from experiments.bench_fingerprint import TRANSFORMER
 from experiments.tables.deployment import KEPT
 from treated import Guard
+from treated.classifiers.sources import open_classifier
 from treated.console import showing_progress
 from treated.data.datasets import load_splits
 from treated.guard.export import export
-from treated.models.sources import open_classifier
 from treated.pipeline.provenance import hardware
 
 CALIBRATION, TEST = 200, 400  # sentences

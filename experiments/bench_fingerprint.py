@@ -15,10 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
+from treated.classifiers.base import Floats
+from treated.classifiers.pretrained import PretrainedClassifier
 from treated.data.datasets import load_splits
-from treated.guard.probes import GENERAL_PROBES, probes_like
-from treated.models.classifier import Floats
-from treated.models.pretrained import PretrainedClassifier
+from treated.guard.fingerprint import GENERAL_PROBES, probes_like
 
 FILTERS = {
     "TF-IDF, logistic regression": make_pipeline(TfidfVectorizer(), LogisticRegression()),

@@ -20,11 +20,10 @@ from treated import Guard
 from treated.data.datasets import load_splits
 from treated.detectors.treated import Treated
 from treated.models import batches
-from treated.pipeline.commit import source_commit
-from treated.pipeline.provenance import hardware
+from treated.pipeline.provenance import hardware, source_commit
 from treated.training import TextDataModule, WordCNNModule
-from treated.training.batching import Batch, shuffled_batches
-from treated.training.objective import joint_loss
+from treated.training.data_module import Batch, shuffled_batches
+from treated.training.modules import joint_loss
 
 _DROPOUT = 0.2
 _TEXTS_A_CALL = 250

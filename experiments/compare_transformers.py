@@ -139,8 +139,8 @@ def _save_one(folder: Path, model_type: str, settings: dict[str, Any], tokenizer
 
 
 def compare(root: Path) -> None:
+    from treated.classifiers.sources import open_classifier
     from treated.errors import UserError
-    from treated.models.sources import open_classifier
 
     counts: Counter[str] = Counter()
     for folder in sorted(root.iterdir()):

@@ -21,7 +21,7 @@ from experiments.tables.evasion import FAMILIES, KEPT, VICTIMS
 from treated.attacks.attacker import Attacker
 from treated.attacks.disguises import named
 from treated.attacks.spec import AttackSpec
-from treated.data.locations import data_root
+from treated.data.resources import data_root
 from treated.pipeline.provenance import hardware, versions
 from treated.store import write_atomically
 

@@ -97,8 +97,7 @@ def result_rows(name: str) -> list[dict[str, Any]]:
 
 @cache
 def _parsed(content: bytes) -> list[dict[str, Any]]:
-    from treated.evaluation.results import Result
-    from treated.evaluation.table import cells, to_records
+    from treated.evaluation.results import Result, cells, to_records
     from treated.report.run_folder import parse_table
 
     return list(map(cells, to_records(Result, parse_table(Result, content))))

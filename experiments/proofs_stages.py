@@ -6,10 +6,9 @@ from itertools import compress
 
 from experiments.jobs import RESULTS, RUNS, Job, keep
 from treated.pipeline import preflight, steps
-from treated.pipeline.commit import source_commit
 from treated.pipeline.config import load_config, to_yaml
 from treated.pipeline.plan import Plan, make_plan
-from treated.pipeline.provenance import hardware
+from treated.pipeline.provenance import hardware, source_commit
 from treated.pipeline.stages.attack import attack_stage
 from treated.pipeline.stages.cache import StageCache
 

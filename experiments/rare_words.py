@@ -13,8 +13,7 @@ from experiments.evasion_victims import tfidf
 from experiments.jobs import RUNS
 from experiments.tables.rare_words import KEPT
 from treated.data.datasets import load_splits
-from treated.evaluation.results import Result
-from treated.evaluation.table import to_records
+from treated.evaluation.results import Result, to_records
 from treated.pipeline import steps
 from treated.pipeline.config import load_config
 from treated.pipeline.plan import Given, Plan, make_plan

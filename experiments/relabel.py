@@ -15,11 +15,11 @@ import numpy as np
 from experiments.documents import update_documents
 from experiments.jobs import RUNS
 from experiments.tables.relabel import KEPT
+from treated.classifiers.sources import open_classifier
 from treated.data.attack_files import read_attack_rows
 from treated.data.examples import Label
 from treated.errors import UserError
 from treated.metrics import detection
-from treated.models.sources import open_classifier
 from treated.pipeline.stages.attack import attack_file_name
 from treated.report.run_folder import read_run
 

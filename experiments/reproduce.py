@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 
-from experiments import evasion, margin_term, proofs, relabel, robustness
+from experiments import evasion, proofs, relabel, robustness
 from experiments.documents import update_documents
 from experiments.jobs import Job, is_chosen, parse_arguments, run_jobs
 
@@ -57,8 +57,6 @@ if __name__ == "__main__":
     succeeded = run_jobs(jobs(), arguments)
     evasion.measure(arguments.only or ["*"])
     proofs.measure_from_stages(arguments)
-    if is_chosen("margin-term", arguments):
-        margin_term.keep()
     if succeeded and is_chosen("relabel", arguments):
         relabel.keep_grids()
     update_documents()

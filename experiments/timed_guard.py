@@ -26,9 +26,9 @@ def fit(job: dict[str, Any], function: Any) -> Guard:
     data, texts, fpr = FitData(**job["data"]), job["calibration"], job["fpr"]
     if function:
         return Guard.calibrate(function, texts, fpr, corpus=data.corpus, lexicons=data.lexicons)
+    from treated.classifiers.loading import load_classifier
     from treated.detectors.combined.detector import Combined
     from treated.guard.calibration import calibrated_threshold
-    from treated.models.loading import load_classifier
 
     detector = Combined.fit(load_classifier(Path(job["victim"])), data)
     return Guard(detector, calibrated_threshold(detector, texts, fpr), fpr)

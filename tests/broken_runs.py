@@ -22,7 +22,7 @@ FAULTY_ROW = 5
 def run(arguments, environment, folder, fault):
     import torch
 
-    from treated.attacks.job import Job
+    from treated.attacks.loop import Job
     from treated.cli import main
     from treated.training import ReferenceModule
 

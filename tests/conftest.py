@@ -120,7 +120,7 @@ def train_tiny(toy_splits, tmp_path_factory):
     ):
         from treated.models.network import Architecture
         from treated.training.fit import fit
-        from treated.training.recipe import Recipe
+        from treated.training.job import Recipe
 
         folder = folder or tmp_path_factory.mktemp(network)
         small = {"embedding_dim": 24, "filters": 16, "units": 16, "hidden_dim": 16}
@@ -140,7 +140,7 @@ def train_tiny(toy_splits, tmp_path_factory):
 
 
 def _open(folder):
-    from treated.models.loading import load_classifier
+    from treated.classifiers.loading import load_classifier
 
     return load_classifier(folder)
 

@@ -8,7 +8,7 @@ from experiments import relabel
 from experiments.tables import relabel as tables
 from tests.report.conftest import LABELS, synthetic_run
 from treated import UserError
-from treated.data.attack_rows import AttackRow
+from treated.data.attack_files import AttackRow
 from treated.report.run_folder import write_run
 
 # The judge reads a text's first word. It has the first original wrong, and relabels the second.

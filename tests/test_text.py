@@ -1,7 +1,7 @@
 import random
 import re
 
-from treated.models.splices import SplitText
+from treated.classifiers.tables import SplitText
 from treated.models.vocabulary import Vocabulary
 from treated.text import Edit, apply_edits, end_of_tokens, token_columns, tokens, words
 

@@ -8,8 +8,7 @@ docs/configuration.md lists the whole public surface.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from treated.errors import UserError
-from treated.missing import needing
+from treated.errors import UserError, needing
 
 if TYPE_CHECKING:
     from treated.attacks.base import Attack, Goal

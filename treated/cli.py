@@ -12,8 +12,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 from treated import __version__
 from treated.console import discard, say, showing_progress
-from treated.errors import Interface, UserError, hinting
-from treated.missing import needing
+from treated.errors import Interface, UserError, hinting, needing
 
 app = Typer(
     help="Detect adversarial text: train, attack, benchmark and guard text classifiers.",
@@ -42,7 +41,8 @@ def _path(argument: str | Path) -> Path:
     return Path(argument).expanduser()  # a shell leaves the ~ of --out=~/guard
 
 
-Text, Names = str | None, list[str] | None
+Text = str | None
+Names = list[str] | None
 Config = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or a shipped one: demo, ...")]
 Overrides = Annotated[Names, Argument(metavar="[key=value ...]")]
 GuardDir = Annotated[Path, Argument(metavar="GUARD_DIR", parser=_path)]
@@ -109,7 +109,7 @@ def _stage(context: Context, config: Config, overrides: Overrides = None) -> Non
     from treated.pipeline.config import SeedConfigs, load_command
     from treated.pipeline.runner import run_command
     from treated.pipeline.seeds import run_seeds
-    from treated.training.child import run_once
+    from treated.training.ranks import run_once
 
     loaded, command = load_command(config, overrides or ()), str(context.info_name)
     if isinstance(loaded, SeedConfigs):
@@ -126,7 +126,7 @@ for _name, _summary in _STAGES.items():
 def fetch(config: Config, overrides: Overrides = None) -> None:
     """Download what a config needs."""
     from treated.pipeline.config import SeedConfigs, load_command
-    from treated.pipeline.fetch import fetch
+    from treated.pipeline.preflight import fetch
 
     loaded = load_command(config, overrides or ())
     fetch(loaded.configs[0] if isinstance(loaded, SeedConfigs) else loaded)
@@ -182,7 +182,7 @@ def calibrate(
     no_header: NoHeader = False,
     device: Device = "cpu",
 ) -> None:
-    """Make a guard for your own classifier, from a file of clean texts."""
+    """Make a guard for your own classifier."""
     from treated.data.labels import parse_label
     from treated.guard.commands import calibrate
 
@@ -290,8 +290,7 @@ def check(
     require: Annotated[list[str], _flag("RULE ...", "Such as 'tpr_low[attack=pwws]>=0.8'.")],
 ) -> None:
     """Exit with status 1 if a run's guard misses a requirement."""
-    from treated.evaluation.check import check
-    from treated.evaluation.requirements import parse_requirement
+    from treated.evaluation.check import check, parse_requirement
     from treated.report.run_folder import read_figures, run_folders
 
     requirements = list(map(parse_requirement, require))
@@ -319,7 +318,7 @@ def report(
         "report.html"
     ),
 ) -> None:
-    """Compare runs, and average their seeds: a page, or tables for a paper."""
+    """Compare runs, as a page or as tables for a paper."""
     from treated.report.formats import report_on
 
     report_on(folders, out)

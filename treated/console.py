@@ -3,9 +3,12 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Any, TextIO
+
+from tqdm import tqdm
 
 
 def say(text: str) -> None:
@@ -39,3 +42,68 @@ def showing_progress() -> Iterator[None]:
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagate
+
+
+LOG_SECONDS = 60
+QUICK_SECONDS = 2  # work that ends sooner shows no passing bar
+_TICK_SECONDS = 1
+_LOG_FORMAT = "{desc}: {n}/{total} [{elapsed}<{remaining}{postfix}]"
+_STEPS_FORMAT = "{desc}: {n}/{total} steps done [{elapsed}{postfix}]"
+
+
+class _LogLines(tqdm):
+    """Writes whole lines, where tqdm would redraw one with carriage returns."""
+
+    leave: bool
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg != "":  # which would clear the bar
+            print(self, file=self.fp, flush=True)
+        return False
+
+    def close(self) -> None:
+        if not self.disable and self.leave and self.format_dict["elapsed"] >= self.delay:
+            self.display()
+        self.leave = False
+        super().close()
+
+
+def progress_bar(title: str, total: int, **options: Any) -> tqdm:
+    """Off a terminal it writes a line a minute, so a quick job is silent. `options` are tqdm's."""
+    options = {"desc": title, "total": total, "unit": "text", "miniters": 0, **options}
+    if sys.stderr.isatty():
+        return tqdm(**options)
+    timing = {"delay": LOG_SECONDS, "mininterval": LOG_SECONDS}
+    return _LogLines(**{"bar_format": _LOG_FORMAT} | options | timing)
+
+
+def passing_bar(title: str, total: int, **options: Any) -> tqdm:
+    """For work that is often quick: the bar appears after a moment, and goes at the end."""
+    return progress_bar(title, total, delay=QUICK_SECONDS, leave=False, **options)
+
+
+@contextmanager
+def steps(title: str, total: int) -> Iterator[Callable[[str], None]]:
+    """A passing bar for a few long steps. Call what it yields with each step's name as it begins.
+
+    A step is often one call into a library, so a thread keeps the bar's clock running.
+    """
+    bar = passing_bar(title, total, bar_format=_STEPS_FORMAT)
+    finished = threading.Event()
+
+    def begin(step: str) -> None:
+        bar.n += bool(bar.postfix)
+        bar.set_postfix_str(step, refresh=False)
+
+    def tick() -> None:
+        while not finished.wait(_TICK_SECONDS):
+            bar.update(0)
+
+    clock = threading.Thread(target=tick, daemon=True)
+    clock.start()
+    try:
+        yield begin
+    finally:
+        finished.set()
+        clock.join()
+        bar.close()

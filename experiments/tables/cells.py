@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from experiments.jobs import kept_jobs, provenance, result_rows
-from treated.report.sameness import short_commit
+from treated.report.groups import short_commit
 
 Row = dict[str, Any]
 NOT_MEASURED = "not measured"

@@ -8,7 +8,7 @@ from experiments.attack_timings import BAE_WINDOW
 from experiments.jobs import RESULTS
 from experiments.tables.cells import NOT_MEASURED, TITLES, attack_name, machine, table
 from treated.attacks.recipe_parts import RECIPES
-from treated.report.sameness import short_commit
+from treated.report.groups import short_commit
 
 KEPT = RESULTS / "speed"
 _SETTINGS = {"accelerated": "default", "lazy": "lazy", "window": f"lazy, window of {BAE_WINDOW}"}
@@ -86,28 +86,6 @@ def encoder() -> str:
         f"{row['scale_that_keeps_95']:.2f} (95% bootstrap interval {low:.2f} to {high:.2f}; "
         f"commit {short_commit(row['commit'])})."
     )
-
-
-def release() -> str:
-    kept, lines = _kept("release"), []
-    for name, title in _GUARDS.items():
-        figures = [NOT_MEASURED, *[""] * 5]
-        if row := kept.get(name):
-            is_latency = row["texts_a_call"] == 1
-            key = "median_ms_a_call" if is_latency else "texts_per_cpu_second"
-            then, now = (row[side][key] for side in ("release", "today"))
-            cell = "{:.2f} ms" if is_latency else "{:.0f} a second"
-            turns = row["speed_up_by_turn"]
-            figures = [
-                f"{row['texts']:,}",
-                cell.format(then),
-                cell.format(now),
-                f"**{then / now if is_latency else now / then:.2f}**",
-                f"{min(turns):.2f} to {max(turns):.2f}",
-                row["load"],
-            ]
-        lines.append([title, *figures])
-    return table(["Guard", "Texts", "Release", "Today", "Speed-up", "By turn", "Load"], lines)
 
 
 def server() -> str:

@@ -9,11 +9,11 @@ from tests.attacks.conftest import NEIGHBOURS
 from tests.attacks.victims import Blocklist, WordCounter
 from treated.attacks.spec import GOALS, AttackSpec, describe
 from treated.attacks.textattack import sentence_encoder
-from treated.attacks.textattack.minilm import weight
+from treated.attacks.textattack.sentence_encoder import weight
+from treated.classifiers.base import Classifier, Prediction
 from treated.errors import UserError
 from treated.guard import Guard
 from treated.hashing import text_digest
-from treated.models.classifier import Classifier, Prediction
 from treated.text import words
 
 VOCABULARY = sorted({*NEIGHBOURS, *(word for group in NEIGHBOURS.values() for word in group)})

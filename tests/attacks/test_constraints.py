@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from treated.attacks.textattack import sentence_encoder
-from treated.attacks.textattack.half_weights import has_half_weights
 from treated.attacks.textattack.language_model import LikeliestSwaps, NextWordModel
 from treated.attacks.textattack.lazy_text import attacked_text
-from treated.attacks.textattack.minilm import MiniLM
-from treated.attacks.textattack.sentence_encoder import FastSimilarMeaning, SimilarMeaning
+from treated.attacks.textattack.pretrained import has_half_weights
+from treated.attacks.textattack.sentence_encoder import FastSimilarMeaning, MiniLM, SimilarMeaning
 
 
 def swaps(text, index, words):

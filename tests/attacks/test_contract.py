@@ -13,9 +13,9 @@ import treated
 from tests.attacks.victims import Blocklist, WordCounter
 from treated.attacks import registry
 from treated.attacks.spec import GOALS, AttackSpec, check_recipe, describe
+from treated.classifiers.base import Prediction
 from treated.errors import UserError
 from treated.guard import Guard
-from treated.models.classifier import Prediction
 
 DOCS = Path(__file__).parents[2] / "docs"
 TEXT, WIN, MISS = "a good film", "a bad film", "a fine film"

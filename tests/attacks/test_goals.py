@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from tests.attacks.victims import Blocklist, WordCounter
+from treated.classifiers.base import Prediction
 from treated.detectors.treated import Treated
 from treated.guard import Guard
-from treated.models.classifier import Prediction
 from treated.text import words
 
 

@@ -29,7 +29,7 @@ def main(folder):
     nltk.download = lambda *arguments: True  # TextAttack calls it even where the data is there
     import textattack
 
-    from treated.models.loading import load_classifier
+    from treated.classifiers.loading import load_classifier
 
     class Victim(textattack.models.wrappers.ModelWrapper):
         model = load_classifier(Path(folder))

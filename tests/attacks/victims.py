@@ -5,8 +5,8 @@ import signal
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Prediction
 from treated.detectors.base import Detector
-from treated.models.classifier import Classifier, Prediction
 from treated.text import words
 
 WEIGHTS = {"good": 2.0, "great": 3.0, "fine": 1.0, "bad": -2.0, "dull": -1.0, "poor": -1.5}

@@ -4,8 +4,7 @@ from collections import Counter
 
 import pytest
 
-from treated.data.attack_files import NO_LABEL, import_attack_file, read_attack_rows
-from treated.data.attack_rows import AttackRow
+from treated.data.attack_files import NO_LABEL, AttackRow, import_attack_file, read_attack_rows
 from treated.data.datasets import load_splits
 from treated.errors import UserError
 

@@ -7,8 +7,8 @@ from email.message import EmailMessage
 import pytest
 
 from treated.data.attack_files import import_attack_file
+from treated.data.datasets import read_own_files
 from treated.data.files import read_rows
-from treated.data.own_files import read_own_files
 from treated.errors import UserError
 
 SUBJECT, BODY = "Привет, друг", "Позвоните мне завтра утром.\nFrom me, with love"

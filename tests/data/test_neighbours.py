@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from treated.data.neighbours import NeighbourSearch
+from treated.data.lexicons import NeighbourSearch
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from treated.data import conversions, installed, lexicons
+from treated.data import downloads, lexicons, resources
 from treated.data.catalogue import RESOURCES
 from treated.data.downloads import Source
 from treated.data.named import read_named
@@ -151,7 +151,7 @@ def test_a_host_that_hangs_up_gives_the_place_for_the_files(server, tmp_path, mo
 
 
 def test_wordnet_is_downloaded_where_no_package_has_it(server, monkeypatch):
-    monkeypatch.setattr(installed, "wordnet_folder", lambda: None)
+    monkeypatch.setattr(resources, "wordnet_folder", lambda: None)
     server.publish("wordnet", CONTENT)
     assert not available("wordnet")
     assert locate("wordnet").read_bytes() == CONTENT
@@ -196,7 +196,7 @@ def test_sst2_takes_its_labelled_test_sentences_from_the_trees(server):
 
 def test_ag_news_joins_titles_and_descriptions(server):
     rows = "".join(f'"{n}","A ""title""","Text, {n}"\n' for n in "3412").encode()
-    convert = partial(conversions.ag_news, class_sizes={"train": 2, "test": 1})
+    convert = partial(downloads.ag_news, class_sizes={"train": 2, "test": 1})
     server.publish("ag_news", rows, rows, convert=convert)
     with pytest.raises(UserError, match="its classes do not have the sizes"):
         read_named("ag_news")
@@ -227,7 +227,7 @@ def test_a_sample_of_ag_news_is_named_as_one_and_yields_to_the_whole(server, tmp
 
 def test_the_sms_collection_is_unpacked(server):
     content = 'ham\t"Fine, see you\nspam\tWin £5\x85 now\n'
-    convert = partial(conversions.sms_spam, sizes={"ham": 1, "spam": 1})
+    convert = partial(downloads.sms_spam, sizes={"ham": 1, "spam": 1})
     server.publish("sms-spam", zip_of({"SMSSpamCollection": content}), convert=convert)
     corpus = read_named("sms-spam")
     assert [(e.text, corpus.labels[e.label]) for e in corpus.train] == [
@@ -267,7 +267,7 @@ def test_glove_keeps_its_commonest_words_in_lower_case(server):
         ". . 5 6",
         "rare 9 9",
     ]
-    convert = partial(conversions.vectors, count=3, width=2, dtype="float16")
+    convert = partial(downloads.vectors, count=3, width=2, dtype="float16")
     server.publish("glove", zip_of({"glove.840B.300d.txt": "\n".join(lines)}), convert=convert)
     words, vectors = lexicons.glove()
     assert words == ["the", "paris", ". ."]

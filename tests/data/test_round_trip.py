@@ -11,8 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from treated.data.attack_files import read_attack_rows
-from treated.data.attack_rows import AttackRow
+from treated.data.attack_files import AttackRow, read_attack_rows
 from treated.data.files import read_rows
 
 AWKWARD = [*"\"',;|\t\r\n \\\0\x1a\x85\u2028\ufeff=é😀", "\r\n", '""', "NA", "1.0", "text", "[[a]]"]

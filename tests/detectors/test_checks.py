@@ -8,13 +8,13 @@ from tests.detectors.messages import HAM, LABELS, messages, spam_filter
 from tests.detectors.test_plain_reading import DISGUISES, HONEST, PLAIN
 from tests.guard.store_version import toy_masked_model
 from treated import FitData, Guard, UserError, Verdict
+from treated.classifiers.function import as_classifier
 from treated.detectors.base import Repair, Suspect
 from treated.detectors.combined import fitting
 from treated.detectors.combined.analysis import SCREENS, Batch, Case, Finding
 from treated.detectors.combined.detector import Combined
 from treated.detectors.combined.fusion import Tail
 from treated.detectors.combined.readings import displaces
-from treated.models.function import as_classifier
 from treated.text import Edit
 
 HARMLESS = " ".join(messages(12, seed=5, spam_share=0))

@@ -15,10 +15,10 @@ from sklearn.metrics import roc_auc_score
 from tests.conftest import OPINIONS
 from tests.guard.store_version import toy_masked_model
 from treated import FitData, Guard
+from treated.classifiers.loading import load_classifier
 from treated.data.lexicons import wordnet_synonyms
 from treated.detectors import registry
 from treated.detectors.baselines import mlmd
-from treated.models.loading import load_classifier
 from treated.text import Edit, apply_edits, tokens
 
 NETWORKS = ("cnn", "lstm", "roberta")

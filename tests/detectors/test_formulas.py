@@ -10,6 +10,7 @@ from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import GradientBoostingClassifier
 
 from tests.detectors.toys import Panel, Sentiment
+from treated.classifiers.base import Prediction
 from treated.detectors.base import FitData
 from treated.detectors.baselines import boosting, rde, wdr
 from treated.detectors.baselines.boosting import Trees
@@ -18,7 +19,6 @@ from treated.detectors.baselines.gradmask import GradMask, GradMaskV1
 from treated.detectors.baselines.tuning import best_setting
 from treated.detectors.treated import Stm, Treated, TreatedMargin
 from treated.errors import UserError
-from treated.models.classifier import Prediction
 from treated.text import Edit
 
 PANEL = Panel(

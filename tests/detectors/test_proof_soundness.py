@@ -149,8 +149,7 @@ def test_support_is_its_formula_whatever_else_is_in_the_batch():
 @pytest.mark.parametrize("wider", [[], ["stopwords"]])
 def test_no_run_of_real_swaps_beats_the_worst_case(text, common, wider):
     from treated.attacks.textattack.lazy_text import attacked_text
-    from treated.attacks.textattack.recipes import RepeatModification
-    from treated.attacks.textattack.substitutes import StopwordModification
+    from treated.attacks.textattack.recipes import RepeatModification, StopwordModification
 
     changes = ["wordnet", "counterfitted", *wider]
     reference, rng = random_reference(changes, common), random.Random(0)

@@ -3,10 +3,10 @@ import pytest
 
 from tests.detectors.toys import Panel, Sentiment, sentiment
 from treated import Guard
+from treated.classifiers.function import FunctionClassifier
 from treated.detectors import registry
 from treated.detectors.baselines.confidence import Confidence
 from treated.errors import UserError
-from treated.models.function import FunctionClassifier
 from treated.text import Edit
 
 

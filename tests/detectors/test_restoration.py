@@ -12,13 +12,13 @@ from treated.detectors.combined.swap.model import explain, without_overlaps
 
 from tests.detectors.toys import Sentiment
 from treated import FitData, Guard, Suspect, UserError
+from treated.classifiers.function import as_classifier
 from treated.detectors.channel import Channel
 from treated.detectors.combined.detector import Combined
 from treated.detectors.combined.swap import networks
 from treated.detectors.combined.swap.channel import EDIT_RATE, TYPO_PROBABILITY, Spelling
 from treated.detectors.combined.swap.language_model import Corpus, PairIndex, pair_keys
 from treated.detectors.combined.swap.networks import Adam, Scorer
-from treated.models.function import as_classifier
 from treated.text import Edit
 
 SUBJECTS = ["film", "story", "music", "ending", "script", "cast"]

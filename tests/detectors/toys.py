@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from treated.models.classifier import Classifier, Prediction, Storable, TokenGradient, WhiteBox
+from treated.classifiers.base import Classifier, Prediction, Storable, TokenGradient, WhiteBox
 from treated.text import tokens, words
 
 WEIGHTS = {"good": 2.0, "fine": 1.0, "great": 3.0, "bad": -2.0, "awful": -3.0}

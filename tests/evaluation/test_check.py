@@ -4,8 +4,7 @@ import pytest
 
 from tests.report.conftest import counted_run, synthetic_run
 from treated.cli import main
-from treated.evaluation.results import Result
-from treated.evaluation.table import to_table
+from treated.evaluation.results import Result, to_table
 from treated.metrics import Estimate
 from treated.report.run_folder import write_run
 

@@ -3,17 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from treated.data.attack_rows import AttackRow
+from treated.classifiers.base import Classifier, Prediction
+from treated.data.attack_files import AttackRow
 from treated.data.examples import Example
 from treated.detectors.base import Detector, Repair, Suspect
 from treated.detectors.registry import detector_class
 from treated.errors import UserError
 from treated.evaluation.assembly import build_run
 from treated.evaluation.attacks import ScoredAttack
+from treated.evaluation.results import cells
 from treated.evaluation.scoring import Scores, attack_texts, score_texts
-from treated.evaluation.table import cells
 from treated.guard import Guard
-from treated.models.classifier import Classifier, Prediction
 from treated.report.run_folder import write_run
 from treated.text import tokens
 

@@ -1,9 +1,7 @@
 import pytest
 
-from treated.evaluation.results import Result
-from treated.evaluation.soundness import find_warnings
-from treated.evaluation.table import from_cells, to_records
-from treated.evaluation.victim import victim_warnings
+from treated.evaluation.results import Result, from_cells, to_records
+from treated.evaluation.soundness import find_warnings, victim_warnings
 
 SOUND = {
     **{"attack": "pwws", "goal": "flip", "detector": "mine", "attacked": 200, "successes": 150},

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from treated import Guard
+from treated.classifiers.base import Classifier, Prediction, softmax
 from treated.hashing import file_digest, json_digest
-from treated.models.classifier import Classifier, Prediction, softmax
 
 STORED = Path(__file__).parent / "fixtures" / "checks"
 CHECKS = ("swap", "disguise", "padding", "window", "certified")

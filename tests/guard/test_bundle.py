@@ -8,10 +8,10 @@ import pytest
 
 from tests.detectors.toys import sentiment
 from treated import Guard, UserError
+from treated.classifiers.function import FunctionClassifier
 from treated.detectors.baselines.confidence import Confidence
 from treated.detectors.treated import TreatedMargin
 from treated.guard import bundle
-from treated.models.function import FunctionClassifier
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1"
 FILES = sorted(p.relative_to(FIXTURE).as_posix() for p in FIXTURE.rglob("*") if p.is_file())

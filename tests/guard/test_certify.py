@@ -19,7 +19,7 @@ from treated.detectors.combined.certified import check as certified
 from treated.detectors.combined.certified.changes import STOP_WORDS
 from treated.detectors.combined.fusion import SHARES, settle_shares
 from treated.errors import UserError
-from treated.evaluation.proofs import is_covered
+from treated.evaluation.attacks import is_covered
 from treated.report.figures import figures
 from treated.text import words
 

@@ -11,12 +11,12 @@ from tests.detectors.toys import sentiment
 from tests.guard.store_version import STORED, TEXTS, unpacked
 from tests.models.hub_models import CORPUS, build
 from treated import Guard, UserError, Verdict
+from treated.classifiers import exported
+from treated.classifiers.sources import open_classifier
 from treated.cli import main
 from treated.detectors import registry
-from treated.guard import bundle, comparison, export
+from treated.guard import bundle, export
 from treated.guard.calibration import threshold_above
-from treated.models import exported
-from treated.models.sources import open_classifier
 
 WHITE_BOX = ("gradmask-1", "gradmask-2", "rde-1", "rde-2")
 FUNCTION = ("--classifier", "tests.detectors.toys:sentiment")
@@ -145,13 +145,13 @@ BASE = Verdict("ham", 0.9, 1.0, flagged=False, truncated=False, repair=None)
 )
 def test_one_differing_verdict_is_enough(change):
     with pytest.raises(UserError, match="on 1 of 100 texts"):
-        comparison.check_same(CORPUS, [BASE] * 100, [BASE] * 99 + [replace(BASE, **change)], 1.0)
+        export.check_same(CORPUS, [BASE] * 100, [BASE] * 99 + [replace(BASE, **change)], 1.0)
 
 
 def test_rounding_is_told_from_drift():
     def compare(count, **change):
         after = [BASE] * (100 - count) + [replace(BASE, **change)] * count
-        return comparison.check_same(CORPUS, [BASE] * 100, after, threshold=1.0)
+        return export.check_same(CORPUS, [BASE] * 100, after, threshold=1.0)
 
     assert compare(1, flagged=True, score=1.000001) == 1
     assert compare(2, score=0.5) == 0

@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 
 from tests.detectors.toys import Panel, sentiment
 from treated import Guard, UserError
+from treated.classifiers.function import as_classifier
 from treated.detectors.baselines.confidence import Confidence
 from treated.guard import bundle
 from treated.hashing import json_digest
-from treated.models.function import as_classifier
 
 OTHER = "not the classifier that the guard"
 GEORGIAN, CHINESE = "აბგდევზთიკლმნოპ", "甲乙丙丁戊己庚辛壬癸子丑寅卯辰"

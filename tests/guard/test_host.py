@@ -18,8 +18,8 @@ from transformers import RobertaForSequenceClassification as RobertaClassifier
 
 from tests.detectors.toys import sentiment
 from treated import Guard
+from treated.classifiers.sources import open_classifier
 from treated.lazy import Memo
-from treated.models.sources import open_classifier
 
 PROGRAM = Path(__file__).with_name("host_program.py")
 

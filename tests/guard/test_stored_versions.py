@@ -9,9 +9,9 @@ import pytest
 from tests.detectors.toys import sentiment
 from tests.guard.store_version import STORED, unpacked
 from treated import Detector, Guard, UserError
+from treated.classifiers.function import FunctionClassifier
 from treated.detectors import registry
 from treated.detectors.baselines.confidence import Confidence
-from treated.models.function import FunctionClassifier
 
 STEMS = sorted(path.stem for path in STORED.glob("*.zip"))
 

@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from treated.classifiers.base import Remembering, margins
+from treated.classifiers.loading import load_classifier
+from treated.classifiers.pretrained import PretrainedClassifier
 from treated.detectors.baselines.wdr import reactions
 from treated.errors import UserError
-from treated.models.classifier import margins
-from treated.models.embedding import MultiEmbedding
-from treated.models.loading import load_classifier
-from treated.models.network import victim_log_probabilities
-from treated.models.pretrained import PretrainedClassifier
-from treated.models.remembering import Remembering
+from treated.models.network import MultiEmbedding, victim_log_probabilities
 from treated.models.vocabulary import Vocabulary
 from treated.text import tokens
 

@@ -11,12 +11,17 @@ import pytest
 from tests.models.hub_models import MODELS, build, edit_json
 from tests.models.test_pipeline_parity import TEXTS
 from treated import UserError
-from treated.models import tracing
+from treated.classifiers import exporting
+from treated.classifiers.exporting import export_classifier
+from treated.classifiers.loading import (
+    as_classifier,
+    build_ensemble,
+    build_network,
+    load_classifier,
+)
+from treated.classifiers.sources import load_stored, open_classifier
 from treated.models.architecture import Architecture
-from treated.models.exporting import export_classifier
-from treated.models.loading import as_classifier, build_ensemble, build_network, load_classifier
 from treated.models.lstm import WordLSTM
-from treated.models.sources import load_stored, open_classifier
 from treated.models.vocabulary import Vocabulary
 from treated.text import Edit
 
@@ -91,7 +96,7 @@ def test_our_roberta(tiny_roberta, tmp_path):
 
 def test_in_int8_a_text_does_not_depend_on_its_batch(tmp_path):
     full = exported(open_classifier(build("bert", tmp_path)), tmp_path)
-    tracing.quantize(tmp_path / "exported")
+    exporting.quantize(tmp_path / "exported")
     small = load_stored(tmp_path / "exported")
     texts = ["the film was good", "the plot was dull", "we felt the cast"]
     assert small(texts).tolist() == [small([text])[0].tolist() for text in texts]
@@ -99,7 +104,7 @@ def test_in_int8_a_text_does_not_depend_on_its_batch(tmp_path):
 
 
 def test_a_model_too_large_for_one_file_is_refused(monkeypatch, tmp_path):
-    monkeypatch.setattr(tracing, "_MOST_BYTES", 1000)
+    monkeypatch.setattr(exporting, "_MOST_BYTES", 1000)
     with pytest.raises(UserError, match="one ONNX file holds 2 GB"):
         export_classifier(open_classifier(build("bert", tmp_path)))
 
@@ -107,7 +112,7 @@ def test_a_model_too_large_for_one_file_is_refused(monkeypatch, tmp_path):
 GUEST = """
 import os, sys
 from pathlib import Path
-from treated.models.sources import load_stored
+from treated.classifiers.sources import load_stored
 
 environment, threads = dict(os.environ), lambda: len(os.listdir("/proc/self/task"))
 before = threads()

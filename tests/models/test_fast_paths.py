@@ -7,10 +7,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from treated.models import tabled_cnn, tabled_lstm
-from treated.models.loading import as_classifier, build_network
+from treated.classifiers import tables
+from treated.classifiers.loading import as_classifier, build_network
+from treated.classifiers.trained import TrainedClassifier
 from treated.models.network import Architecture
-from treated.models.trained import TrainedClassifier
 from treated.models.vocabulary import Vocabulary
 from treated.products import product
 from treated.text import Edit
@@ -69,8 +69,8 @@ def random_classifier(network, **settings):
     ],
 )
 def test_tables_score_texts_and_edits_as_the_network_does(network, settings, monkeypatch):
-    monkeypatch.setattr(tabled_cnn, "_RESPONSES_AT_ONCE", 100)
-    monkeypatch.setattr(tabled_lstm, "_STATES_AT_ONCE", 30)
+    monkeypatch.setattr(tables, "_RESPONSES_AT_ONCE", 100)
+    monkeypatch.setattr(tables, "_STATES_AT_ONCE", 30)
     classifier = random_classifier(network, **settings)
     untabled = TrainedClassifier(classifier.network, classifier.encoder, classifier.labels)
     rng = random.Random(0)

@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from treated import UserError
-from treated.models.function import as_classifier, own_labels
-from treated.models.sources import open_classifier
+from treated.classifiers.function import as_classifier, own_labels
+from treated.classifiers.sources import open_classifier
 
 TEXTS = ["see you at lunch", "win free cash"]
 

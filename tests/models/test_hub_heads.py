@@ -6,9 +6,9 @@ from transformers import AutoTokenizer, pipeline
 
 from tests.models.hub_models import CORPUS, build, edit_json
 from treated import Guard, UserError
-from treated.models.function import own_labels
-from treated.models.loading import load_classifier
-from treated.models.sources import open_classifier
+from treated.classifiers.function import own_labels
+from treated.classifiers.loading import load_classifier
+from treated.classifiers.sources import open_classifier
 
 TEXTS = CORPUS[:4]
 MULTI_LABEL = {"problem_type": "multi_label_classification"}

@@ -12,12 +12,12 @@ from transformers.integrations import hub_kernels
 
 from tests.models.hub_models import CORPUS, build, build_masked, edit_json
 from treated import Guard, UserError
+from treated.classifiers.loading import build_network, load_classifier
+from treated.classifiers.sources import open_classifier
 from treated.cli import main
 from treated.detectors.combined.swap.masked_model import open_masked_model
 from treated.detectors.unmasking import Unmasker
-from treated.models.loading import build_network, load_classifier
 from treated.models.network import Architecture
-from treated.models.sources import open_classifier
 from treated.training.initial_weights import open_pretrained
 
 TEXTS = CORPUS[:4]

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from treated.models.function import as_classifier
-from treated.models.linear_text import is_linear_text_pipeline
+from treated.classifiers.function import as_classifier
+from treated.classifiers.linear_text import is_linear_text_pipeline
 
 CORPUS = [
     "win cash now now",

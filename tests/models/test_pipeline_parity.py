@@ -10,9 +10,9 @@ from transformers import pipeline
 
 from tests.models.hub_models import CORPUS, MODELS, POSITIONS, build
 from treated import Guard
+from treated.classifiers.loading import load_classifier
+from treated.classifiers.sources import open_classifier
 from treated.detectors.baselines.gradmask import GradMask
-from treated.models.loading import load_classifier
-from treated.models.sources import open_classifier
 
 LONG = " ".join(CORPUS[:12])
 TEXTS = [

@@ -10,9 +10,9 @@ import transformers
 
 from tests.models.hub_models import CORPUS, build, build_masked, edit_json
 from treated import UserError
+from treated.classifiers.loading import load_classifier
+from treated.classifiers.sources import open_classifier
 from treated.detectors.unmasking import Unmasker
-from treated.models.loading import load_classifier
-from treated.models.sources import open_classifier
 
 TEXTS = CORPUS[:6]
 PLAIN = {"rope_type": "default"}

@@ -21,7 +21,7 @@ from tests.report.conftest import synthetic_run
 from tests.serving.test_server import running
 from treated import Guard
 from treated.cli import main
-from treated.missing import IN_FULL_PACKAGE, IN_ONNX_EXTRA
+from treated.errors import IN_FULL_PACKAGE, IN_ONNX_EXTRA
 from treated.report.run_folder import write_run
 
 ROOT = Path(__file__).parents[2]

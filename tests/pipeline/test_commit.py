@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from treated.pipeline.commit import source_commit
+from treated.pipeline.provenance import source_commit
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 

@@ -7,7 +7,7 @@ import pytest
 from treated.attacks.spec import check_recipe
 from treated.detectors.registry import detector_class
 from treated.errors import UserError
-from treated.models.embedding import check_decomposition
+from treated.models.network import check_decomposition
 from treated.nested import flatten
 from treated.pipeline.config import load_config, shipped_names, to_yaml
 from treated.pipeline.schema import Config

@@ -13,11 +13,11 @@ import treated
 from tests.models.hub_models import CORPUS, build, build_masked
 from tests.tiny_run import write_config
 from treated import Guard
+from treated.classifiers.exporting import export_classifier
+from treated.classifiers.sources import open_classifier
 from treated.detectors.combined.swap.exporting import export_proofreader
 from treated.detectors.combined.swap.proofreader import Proofreader
 from treated.guard.commands import calibrate
-from treated.models.exporting import export_classifier
-from treated.models.sources import open_classifier
 from treated.pipeline.config import load_config, shipped_folder, shipped_names, to_yaml
 
 FIRST, SECOND = "1" * 40, "2" * 40

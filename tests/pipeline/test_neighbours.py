@@ -20,7 +20,7 @@ def machine(tmp_path, monkeypatch):
         raise DownloadError("no network")
 
     monkeypatch.setattr("treated.data.resources.download", offline)
-    monkeypatch.setattr("treated.attacks.hub.model_folder", lambda name: tmp_path)
+    monkeypatch.setattr("treated.attacks.recipe_parts.model_folder", lambda name: tmp_path)
 
     def move(*names):
         monkeypatch.setenv("TREATED_DATA", str(root := tmp_path / "-".join(names)))

@@ -13,7 +13,7 @@ from tests.tiny_run import TREATED, attack_rows, write_config
 from treated import Guard
 from treated.cli import main
 from treated.pipeline import runner
-from treated.pipeline.ledger import LEDGER
+from treated.pipeline.out_folder import LEDGER
 from treated.report.run_folder import RUN_FILES, read_run
 
 VICTIM = """

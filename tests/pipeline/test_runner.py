@@ -15,9 +15,9 @@ from treated.cli import main
 from treated.data.downloads import DownloadError
 from treated.detectors.registry import detector_class
 from treated.pipeline import steps
-from treated.pipeline.commit import source_commit
 from treated.pipeline.config import load_config
 from treated.pipeline.plan import make_plan
+from treated.pipeline.provenance import source_commit
 from treated.report.run_folder import read_run
 
 DESIGN_COLUMNS = (
@@ -79,7 +79,7 @@ def without_wordnet(monkeypatch):
         raise DownloadError("no network")
 
     monkeypatch.setattr("treated.data.resources.download", offline)
-    monkeypatch.setattr("treated.data.installed.wordnet_folder", lambda: None)
+    monkeypatch.setattr("treated.data.resources.wordnet_folder", lambda: None)
     monkeypatch.setattr("treated.data.resources._find", lambda resource: None)
     return ["detect.lexicons=[]", "detect.tuning_recipe=pwws"]
 

@@ -228,19 +228,19 @@ def test_nor_by_an_offline_run_that_is_synced_later(arguments, eager_wandb, serv
     ],
 )
 def test_only_public_data_and_models_are_uploaded_by_default(settings, expected):
-    from treated.pipeline import uploads
+    from treated.pipeline import tracking
 
-    assert uploads.allowed(load_config("sst2-roberta", settings)) == expected
+    assert tracking.allowed(load_config("sst2-roberta", settings)) == expected
 
 
 def test_a_victim_from_python_is_the_users_own(arguments, toy_files, monkeypatch):
     from private_model import predict
 
-    from treated.data import named, own_files
+    from treated.data import datasets, named
 
     files = [str(toy_files / "train.csv"), str(toy_files / "test.csv")]
     unstated = dict.fromkeys(["text_column", "label_column", "header"])
-    corpus = own_files.read_own_files(files, **unstated, quiet=True)
+    corpus = datasets.read_own_files(files, **unstated, quiet=True)
     monkeypatch.setitem(named.READERS, "imdb", lambda: corpus)
     public = ["data.name=imdb", "data.train=null", "data.test=null", "model.victim=null"]
     treated.run(*arguments, *public, "wandb.mode=offline", victim=predict)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from treated.data.attack_rows import AttackRow
+from treated.data.attack_files import AttackRow
 from treated.data.examples import Example
 from treated.evaluation.assembly import build_run
 from treated.evaluation.attacks import ScoredAttack

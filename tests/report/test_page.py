@@ -6,8 +6,7 @@ import pytest
 
 from treated.cli import main
 from treated.errors import UserError
-from treated.evaluation.results import Result
-from treated.evaluation.table import from_cells
+from treated.evaluation.results import Result, from_cells
 from treated.report.page import write_report
 from treated.report.run_folder import write_run
 from treated.report.summary import conclusion, findings

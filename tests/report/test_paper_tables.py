@@ -13,9 +13,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 from treated.cli import main
-from treated.evaluation.results import Result
+from treated.evaluation.results import Result, from_cells, to_records
 from treated.evaluation.soundness import find_warnings
-from treated.evaluation.table import from_cells, to_records
 from treated.metrics import Estimate
 from treated.report.groups import group_runs
 from treated.report.latex import escape

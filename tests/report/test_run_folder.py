@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from treated.errors import UserError
-from treated.evaluation.run import flat_metrics
+from treated.evaluation.results import flat_metrics
 from treated.report.page import write_report
 from treated.report.run_folder import RUN_FILES, read_run, write_run
 from treated.report.terminal import format_results

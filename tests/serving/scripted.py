@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import expit
 
 from treated import Guard
+from treated.classifiers.base import Classifier, Prediction
+from treated.classifiers.function import as_classifier
 from treated.detectors.baselines.confidence import Confidence
-from treated.models.classifier import Classifier, Prediction
-from treated.models.function import as_classifier
 
 PATIENCE = 120  # seconds; only keeps a fault from hanging the suite
 WEIGHTS = {"good": 2, "fine": 1, "great": 3, "bad": -2, "awful": -3}

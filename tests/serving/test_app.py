@@ -13,7 +13,7 @@ from tests.serving.scripted import scripted_guard, until
 from treated import UserError, Verdict
 from treated.cli import main
 from treated.serving import create_app
-from treated.serving.drift import WINDOW, DriftWatch
+from treated.serving.monitoring import WINDOW, DriftWatch
 
 VERDICTS, LITELLM = "/v1/verdicts", "/beta/litellm_basic_guardrail_api"
 JSON = {"Content-Type": "application/json"}

@@ -5,7 +5,7 @@ import pytest
 
 from tests.serving.scripted import PATIENCE, Scripted, scripted_guard, until
 from treated.serving.batching import LONG_TEXT, PART_TEXTS, Batcher
-from treated.serving.refusals import Abandoned, GuardFailed, GuardHung, Overloaded, TimedOut
+from treated.serving.messages import Abandoned, GuardFailed, GuardHung, Overloaded, TimedOut
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from treated import Guard, UserError
+from treated.classifiers.function import as_classifier
 from treated.detectors.baselines.confidence import Confidence
-from treated.models.function import as_classifier
 from treated.serving import create_app
 
 ROUTE = "/beta/litellm_basic_guardrail_api"

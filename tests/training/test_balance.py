@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from treated.models.loading import load_classifier
+from treated.classifiers.loading import load_classifier
 from treated.training.balance import epoch_rows
-from treated.training.curves import read_history
+from treated.training.job import read_history
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from tests.tiny_run import write_config
+from treated.classifiers.loading import load_classifier
 from treated.cli import main
 from treated.data.examples import Example
 from treated.errors import UserError
-from treated.models.loading import load_classifier
 from treated.training import RoBERTaModule, STMModule, TextDataModule, WordCNNModule
-from treated.training.batching import shuffled_batches
 from treated.training.checkpoints import classifier_from_checkpoint
-from treated.training.curves import read_history
-from treated.training.objective import joint_loss
+from treated.training.data_module import shuffled_batches
+from treated.training.job import read_history
+from treated.training.modules import joint_loss
 
 
 def accuracy(classifier, examples):

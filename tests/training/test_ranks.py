@@ -11,16 +11,15 @@ import torch
 
 from tests.tiny_run import finish, start, write_config
 from tests.wandb_records import recorded_runs
+from treated.classifiers.loading import load_classifier
 from treated.cli import main
 from treated.errors import UserError
-from treated.models.loading import load_classifier
 from treated.pipeline.config import load_config
 from treated.pipeline.plan import make_plan
 from treated.pipeline.stages.cache import StageCache
 from treated.pipeline.stages.training import training_settings, training_stage
-from treated.training.child import run_once
-from treated.training.curves import read_history
-from treated.training.launchers import Launch, detect_launch
+from treated.training.job import read_history
+from treated.training.ranks import Launch, detect_launch, run_once
 
 
 def trained(config, settings):

@@ -11,17 +11,16 @@ import numpy as np
 import torch
 
 from treated.attacks.base import Attack
-from treated.attacks.goal import SearchGoal
 from treated.attacks.registry import resolve
-from treated.attacks.search import BudgetSpent, Search
+from treated.attacks.search import BudgetSpent, Search, SearchGoal
 from treated.attacks.spec import AttackSpec
 from treated.attacks.steering import STEERINGS, VictimFirst
-from treated.data.attack_rows import AttackRow, Outcome
+from treated.classifiers.base import Classifier
+from treated.data.attack_files import AttackRow, Outcome
 from treated.data.examples import Example
 from treated.errors import UserError
 from treated.guard import Guard
 from treated.hashing import text_digest
-from treated.models.classifier import Classifier
 
 # Of an adaptive attack's searches. One that was cut short must not read as the guard having held.
 _PRECEDENCE = ["success", "skipped", "error", "budget", "failed"]

@@ -1,21 +1,191 @@
 """Attack a set of texts, keeping each finished row on disk so that a stopped run can go on."""
 
+import gc
 import logging
+import os
+import random
+import re
+import signal
+import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
-from treated.attacks.job import Job
+import cloudpickle
+import numpy as np
+import torch
+from loky import BrokenProcessPool, ProcessPoolExecutor
+
+from treated.attacks.attacker import Attacker
+from treated.attacks.registry import is_attack, resolve
 from treated.attacks.spec import AttackSpec, check_recipe
-from treated.attacks.workers import attack_in_processes
-from treated.data.attack_files import read_attack_rows
-from treated.data.attack_rows import AttackRow
+from treated.classifiers.base import Classifier
+from treated.console import progress_bar
+from treated.data.attack_files import AttackRow, read_attack_rows
 from treated.data.examples import Example
 from treated.errors import UserError
 from treated.guard import Guard
-from treated.models.classifier import Classifier
-from treated.progress import progress_bar
 from treated.store import write_atomically
+
+
+@dataclass(frozen=True)
+class Job:
+    """What one process needs to set itself up."""
+
+    spec: AttackSpec
+    load_victim: Callable[[str], Classifier]
+    load_guard: Callable[[Classifier], Guard] | None
+    device: str
+    background: Sequence[Example]
+
+    def attacker(self) -> Attacker:
+        victim = self.load_victim(self.device)
+        guard = (
+            self.load_guard(victim) if self.load_guard and self.spec.goal == "adaptive" else None
+        )
+        return Attacker(self.spec, victim, guard, self.device, self.background)
+
+    def run(self, examples: Iterator[Example], record: Callable[[AttackRow], None]) -> None:
+        """Attack the examples in this process."""
+        with _own_random_state():
+            attacker = self.attacker()
+            with _lasting_objects_frozen():
+                for example in examples:
+                    record(attacker(example))
+
+
+@contextmanager
+def _lasting_objects_frozen() -> Iterator[None]:
+    """Each full garbage collection would walk TextAttack and WordNet: a fifth of PWWS's time."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+@contextmanager
+def _own_random_state() -> Iterator[None]:
+    """Undo whatever the block does to the global generators, from which TextAttack draws."""
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
+
+
+# Worker processes. Each is given a text when it is free, so a slow text holds up no other. They are
+# loky's, which never import the caller's `__main__`: what it defines is sent by value.
+
+_ENVIRONMENT = {
+    # The workers fill the cores between them.
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
+    "TOKENIZERS_PARALLELISM": "false",
+    # loky would replace a worker whose caches have grown, and the new one would have no attacker.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**62),
+}
+_SECONDS_BETWEEN_PARENT_CHECKS = 0.5
+_ADVICE = "Set attack.workers=1, or define it in a module that can be imported."
+
+_attacker: Attacker  # in a worker, its own
+
+
+def attack_in_processes(
+    jobs: Sequence[Job], examples: Iterator[Example], record: Callable[[AttackRow], None]
+) -> None:
+    """After a worker fails, the texts that the others have in hand are still finished."""
+    failure: Exception | None = None
+    with ExitStack() as stack:
+        pending: dict[Future, Executor] = {}
+        for job in jobs:
+            # An executor each: a worker keeps its device, and its death ends no other.
+            worker = ProcessPoolExecutor(
+                1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ENVIRONMENT
+            )
+            stack.callback(worker.shutdown, kill_workers=True)
+            pending[worker.submit(_set_up, *_packed(job))] = worker
+        while pending:
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                worker = pending.pop(future)
+                try:
+                    row = future.result()
+                except Exception as error:
+                    failure = failure or error
+                    continue
+                if row:
+                    record(row)
+                if not failure and (example := next(examples, None)):
+                    try:
+                        pending[worker.submit(_attack_one, example)] = worker
+                    except BrokenProcessPool as error:
+                        failure = failure or error
+    if isinstance(failure, BrokenProcessPool):
+        raise _death(failure) from failure
+    if failure:
+        raise failure
+
+
+def _packed(job: Job) -> tuple[bytes, bool]:
+    """The job, and whether opening it imports TextAttack."""
+    recipe = job.spec.recipe
+    if isinstance(recipe, str) and recipe.startswith("__main__:"):  # a worker has another
+        recipe = resolve(recipe)
+    try:
+        packed = cloudpickle.dumps(replace(job, spec=replace(job.spec, recipe=recipe)))
+    except Exception as error:  # pickling runs the user's code, which may raise anything
+        raise UserError(
+            f"The attack, victim or detector cannot be sent to a worker: {error}. {_ADVICE}"
+        ) from error
+    return packed, isinstance(recipe, type) and not is_attack(recipe)
+
+
+def _death(error: BrokenProcessPool) -> UserError:
+    cause = ""
+    if found := re.search(r"\((-?\d+)\)\}", str(error)):  # loky's report of the exit code
+        code = int(found[1])
+        cause = f" (signal {-code})" if code < 0 else f" (exit status {code})"
+    return UserError(
+        f"An attack worker died{cause}. Finished texts are saved: run the same command to go "
+        "on, with fewer attack.workers if memory ran out."
+    )
+
+
+def _follow_parent(parent: int) -> None:
+    """The parent ends its workers on Ctrl-C; if it is killed, they end themselves."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_SECONDS_BETWEEN_PARENT_CHECKS)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _set_up(packed: bytes, uses_textattack: bool) -> None:
+    global _attacker
+    if uses_textattack:
+        import_module("treated.attacks.textattack")  # its first import must be ours
+    try:
+        job = cloudpickle.loads(packed)
+    except (ImportError, AttributeError) as error:
+        raise UserError(
+            f"A worker cannot load the attack, victim or detector: {error}. {_ADVICE}"
+        ) from error
+    _attacker = job.attacker()
+    gc.freeze()  # as in Job.run
+
+
+def _attack_one(example: Example) -> AttackRow:
+    return _attacker(example)
+
 
 logger = logging.getLogger(__name__)
 

@@ -5,10 +5,35 @@ import. Parts go by the names of TextAttack's classes.
 """
 
 from collections.abc import Iterator, Set
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from treated.attacks import hub
 from treated.data import resources
+from treated.errors import UserError
+
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+LANGUAGE_MODEL = "distilbert/distilgpt2"
+MASKED_LANGUAGE_MODEL = "google-bert/bert-base-uncased"
+
+_FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+
+
+def model_folder(name: str) -> Path:
+    """The model's snapshot, whose folder is named after its revision."""
+    from huggingface_hub import snapshot_download
+
+    # Asking the hub first would stall a compute node that has no network.
+    for offline in (True, False):
+        with suppress(OSError):
+            folder = Path(snapshot_download(name, allow_patterns=_FILES, local_files_only=offline))
+            if all((folder / file).exists() for file in _FILES):
+                return folder
+    raise UserError(
+        f"The model {name} is not in the Hugging Face cache and could not be downloaded. "
+        "Run `treated fetch CONFIG` on a machine with a network, and point HF_HOME at its cache."
+    )
+
 
 VECTORS = "counterfitted-vectors"
 
@@ -25,9 +50,9 @@ RECIPES = {
     "bae": "StopwordModification WordSwapMaskedLM PartOfSpeech UniversalSentenceEncoder",
 }
 _MODELS = {
-    "UniversalSentenceEncoder": hub.SENTENCE_ENCODER,
-    "Google1BillionWordsLanguageModel": hub.LANGUAGE_MODEL,
-    "WordSwapMaskedLM": hub.MASKED_LANGUAGE_MODEL,
+    "UniversalSentenceEncoder": SENTENCE_ENCODER,
+    "Google1BillionWordsLanguageModel": LANGUAGE_MODEL,
+    "WordSwapMaskedLM": MASKED_LANGUAGE_MODEL,
 }
 _DEPARTURES = {
     "UniversalSentenceEncoder": "MiniLM, with rescaled thresholds, substitutes for the Universal "
@@ -59,7 +84,7 @@ def describe_parts(parts: Set[str], stop_words: str, neighbours: str) -> dict[st
     fingerprints = {name: resources.fingerprint(name) for name in lexicons}
     for part, model in _MODELS.items():
         if part in parts:
-            fingerprints[model] = hub.model_folder(model).name
+            fingerprints[model] = model_folder(model).name
     return {
         "stand_ins": list(_departures(parts, stop_words, neighbours)),
         "resources": fingerprints,

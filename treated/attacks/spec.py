@@ -85,6 +85,6 @@ def fetch(spec: AttackSpec) -> None:
 def _parts(recipe: Recipe) -> set[str]:
     if isinstance(recipe, str):
         return set(RECIPES[recipe].split())
-    from treated.attacks.textattack.own_recipes import parts_named_by
+    from treated.attacks.textattack.recipes import parts_named_by
 
     return parts_named_by(recipe)

@@ -4,12 +4,12 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from treated.classifiers.base import Classifier
+from treated.classifiers.decision import Decision, describe, own_decision
+from treated.classifiers.function import FunctionClassifier
 from treated.detectors import registry
 from treated.detectors.base import Detector
 from treated.detectors.storage import read_json
-from treated.models.classifier import Classifier
-from treated.models.decision import Decision, describe, own_decision
-from treated.models.function import FunctionClassifier
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Earlier versions of the built-in detectors: as today's where a migration can, else as they were."""
+"""Earlier versions of the built-in detectors: migrated to today's, or kept as they were."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats
 from treated.detectors.base import Detector, Repair, batches
 from treated.detectors.baselines import fgws, gradmask, rde, wdr
 from treated.detectors.baselines.boosting import Trees
@@ -17,7 +18,6 @@ from treated.detectors.combined.swap.channel import NoisyChannel
 from treated.detectors.combined.swap.check import SwapCheck
 from treated.detectors.combined.swap.features import TEXT_PRIOR, Restorations
 from treated.detectors.storage import read_arrays, read_json, write_json
-from treated.models.classifier import Classifier, Floats
 
 # The numbers that were in the code up to version 6 of `combined`. Never edit them.
 _NUMBERS = Path(__file__).with_name("combined-6.json")
@@ -49,7 +49,7 @@ class CombinedV6(Combined):
         detector = cls.from_settings(classifier, folder, settings)
         swap = detector.checks["swap"]
         assert isinstance(swap, SwapCheck)
-        # A term for low margins was added to the swap score. It is linear, so the scorer can hold it.
+        # The swap score had a term for low margins. It is linear, so the scorer can hold it.
         added, scorer = (
             np.array([fusion["doubt"].get(name, 0.0) for name in TEXT_PRIOR]),
             swap.text_scorer,
@@ -138,8 +138,12 @@ class WdrV1(wdr.Wdr):
 
 # By name, the class that loads each earlier version. It is saved again as that class's `version`.
 EARLIER: dict[str, dict[int, type[Detector]]] = {
-    "combined": {4: CombinedV4, 5: CombinedV6, 6: CombinedV6}
-    | dict.fromkeys(range(7, Combined.version), Combined),  # these list their checks and numbers
+    "combined": {
+        4: CombinedV4,
+        5: CombinedV6,
+        6: CombinedV6,
+        **dict.fromkeys(range(7, Combined.version), Combined),  # they list their checks and numbers
+    },
     "channel": {2: ChannelV2},
     "fgws": {1: FgwsV1},
     "gradmask": {1: GradMaskV1},

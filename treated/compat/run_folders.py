@@ -1,4 +1,4 @@
-"""Run folders of earlier formats: 2 added classes, checksums of sources and the ledger; 3 the bundle."""
+"""Earlier run folders: format 2 added classes, checksums and the ledger, and 3 the bundle's."""
 
 import json
 import math

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from treated.data import conversions
+from treated.data import downloads
 from treated.data.downloads import Source
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -24,7 +24,7 @@ class Resource(NamedTuple):
     title: str
     path: str
     sources: list[Source]
-    convert: Callable[[Sequence[Path], Path], None] = conversions.copy
+    convert: Callable[[Sequence[Path], Path], None] = downloads.copy
     members: tuple[str, ...] = ()  # the files inside, where `path` is a folder
 
 
@@ -43,7 +43,7 @@ RESOURCES = {
                 "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe",
             )
         ],
-        conversions.imdb,
+        downloads.imdb,
         ("train.jsonl.gz", "test.jsonl.gz"),
     ),
     "sst2": Resource(
@@ -59,28 +59,28 @@ RESOURCES = {
                 "5c613a4f673fc74097d523a2c83f38e0cc462984d847b82c7aaf36b01cbbbfcc",
             ),
         ],
-        conversions.sst2,
+        downloads.sst2,
         ("train.tsv", "dev.tsv", "test.tsv"),
     ),
     "ag_news": Resource(
         "The AG News data set",
         "ag_news",
         [Source(f"{_AG_NEWS}/train.csv"), Source(f"{_AG_NEWS}/test.csv")],
-        partial(conversions.ag_news, class_sizes={"train": 30_000, "test": 1_900}),
+        partial(downloads.ag_news, class_sizes={"train": 30_000, "test": 1_900}),
         ("train.jsonl.gz", "test.jsonl.gz"),
     ),
     "sms-spam": Resource(
         "The SMS Spam Collection",
         "sms_spam/SMSSpamCollection",
         [Source("https://archive.ics.uci.edu/static/public/228/sms+spam+collection.zip")],
-        partial(conversions.sms_spam, sizes={"ham": 4_827, "spam": 747}),
+        partial(downloads.sms_spam, sizes={"ham": 4_827, "spam": 747}),
     ),
     "offensive": Resource(
         "TweetEval's set of offensive tweets",
         "offensive",
         _tweet_files(_TWEETEVAL),
         partial(
-            conversions.tweets,
+            downloads.tweets,
             parts=("train", "val", "test"),
             training_sizes=dict(zip(OFFENSIVE_LABELS, (7_975, 3_941), strict=True)),
         ),
@@ -91,7 +91,7 @@ RESOURCES = {
         "tweets_es",
         _tweet_files(_XLM_T),
         partial(
-            conversions.tweets,
+            downloads.tweets,
             parts=("train", "train", "test"),  # its validation tweets join the training ones
             training_sizes=dict.fromkeys(SPANISH_LABELS, 721),
         ),
@@ -106,7 +106,7 @@ RESOURCES = {
                 "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
             )
         ],
-        partial(conversions.vectors, count=100_000, width=300, dtype="float16"),
+        partial(downloads.vectors, count=100_000, width=300, dtype="float16"),
     ),
     "wordnet": Resource(
         "WordNet",
@@ -122,7 +122,7 @@ RESOURCES = {
         "NLTK's stop list",
         "nltk_data/corpora/stopwords.zip",
         [Source(f"{_NLTK}/corpora/stopwords.zip")],
-        conversions.stop_words,
+        downloads.stop_words,
     ),
     "tagger": Resource(
         "NLTK's part-of-speech tagger",
@@ -143,7 +143,7 @@ RESOURCES = {
                 "/external_data/euc-top8-d0.7.json"
             )
         ],
-        partial(conversions.neighbour_table, least_words=65_713),
+        partial(downloads.neighbour_table, least_words=65_713),
     ),
     "counterfitted-genetic": Resource(
         "The Genetic attack's table of neighbours",
@@ -154,7 +154,7 @@ RESOURCES = {
                 "/data/counterfitted_neighbors.json"
             )
         ],
-        partial(conversions.neighbour_table, least_words=49_975),
+        partial(downloads.neighbour_table, least_words=49_975),
     ),
     "counterfitted-vectors": Resource(
         "The set of counter-fitted vectors",
@@ -165,7 +165,7 @@ RESOURCES = {
                 "/word_vectors/counter-fitted-vectors.txt.zip"
             )
         ],
-        partial(conversions.vectors, count=65_713, width=300, dtype="float32"),
+        partial(downloads.vectors, count=65_713, width=300, dtype="float32"),
     ),
 }
 

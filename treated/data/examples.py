@@ -1,6 +1,6 @@
 """Labelled texts, and the four disjoint parts of a data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 Label = str | int
 
@@ -25,3 +25,15 @@ class Splits:
     public: bool = False  # a named data set; the rare words of any other are never stored
     # Calibration texts are distinct. A sample of the traffic would also hold these copies.
     repeats: tuple[Example, ...] = ()
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    labels: tuple[Label, ...]
+    train: list[Example]
+    test: list[Example] | None = None  # split off `train` where there is none
+    spare: list[Example] | None = None  # for validation and calibration, where `train` won't do
+    notes: list[str] = field(default_factory=list)
+    reading: tuple[str, ...] = ()  # as in `Splits`
+    calibrates_on_test: bool = False  # `train` is too unlike `test` to set a threshold on

@@ -6,12 +6,10 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from treated.data import installed
+from treated.data import resources
 from treated.data.catalogue import AG_NEWS_LABELS, OFFENSIVE_LABELS, SMS_LABELS, SPANISH_LABELS
-from treated.data.corpus import Corpus
-from treated.data.examples import Example
-from treated.data.locations import data_root
-from treated.data.resources import locate, reading
+from treated.data.examples import Corpus, Example
+from treated.data.resources import data_root, locate, reading
 from treated.errors import UserError
 
 SENTIMENTS = ("negative", "positive")
@@ -55,7 +53,7 @@ def _sst2_part(folder: Path, part: str) -> list[Example]:
 
 
 def _imdb_demo() -> Corpus:
-    path = installed.movie_reviews_file()
+    path = resources.movie_reviews_file()
     if path is None:
         raise UserError(
             "The imdb-demo reviews come with the `demo` extra, which is not installed. "

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from treated import privacy
-from treated.models.classifier import Classifier, Floats, Prediction
+from treated.classifiers.base import Classifier, Floats, Prediction
 from treated.text import Edit
 
 # "corpus" covers a FitData's corpus, its labels, validation texts, `protect` and `public`;
@@ -177,7 +177,7 @@ class Detector(ABC):
         """One finite score a text, whatever else is in the batch: an array, or `Scores`."""
 
     def score_edits(self, text: str, edits: Sequence[Edit]) -> tuple[Floats, Floats]:
-        """For an adaptive attack: `score` of each edit of `text` alone, and the signal to steer by."""
+        """For an adaptive attack: `score` of each edit of `text` alone, and its `signal`."""
         scores = self.score(EditedTexts(text, edits))
         signal = getattr(scores, "signal", None)
         return np.asarray(scores), np.asarray(scores if signal is None else signal)

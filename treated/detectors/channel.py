@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats
+from treated.console import steps
 from treated.detectors.base import Detector, FitData, Repair
 from treated.detectors.combined.parameters import SwapParameters, restored
 from treated.detectors.combined.swap.channel import (
@@ -18,8 +20,6 @@ from treated.detectors.combined.swap.channel import (
 from treated.detectors.combined.swap.features import class_scores, predict_with_edits
 from treated.detectors.combined.swap.language_model import Corpus
 from treated.detectors.storage import read_json, write_json
-from treated.models.classifier import Classifier, Floats
-from treated.progress import steps
 from treated.text import Edit
 
 FAST_QUERIES, SLOW_QUERIES = 128, 16  # candidates put to the victim, for each text

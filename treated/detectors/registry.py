@@ -5,10 +5,10 @@ from difflib import get_close_matches
 from inspect import isabstract
 from pathlib import Path
 
+from treated.classifiers.base import Classifier, WhiteBox
 from treated.detectors.base import Detector, Proof
 from treated.detectors.storage import read_json, write_json
 from treated.errors import UserError
-from treated.models.classifier import Classifier, WhiteBox
 from treated.plugins import import_object, is_import_path
 
 _BUILT_IN = {

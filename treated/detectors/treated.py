@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats, Ints, Prediction, Storable, margins
+from treated.classifiers.sources import load_stored
 from treated.detectors.base import Detector, FitData, Scores, predicted
 from treated.errors import UserError
-from treated.models.classifier import Classifier, Floats, Ints, Prediction, Storable, margins
-from treated.models.sources import load_stored
 
 
 class Vote(Detector):

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from treated.detectors.storage import read_json, write_json
-from treated.errors import UserError
+from treated.errors import UserError, needing
 from treated.host import fork_safe
-from treated.missing import needing
 from treated.models import batches
 
 with needing("The detector mlmd", "Install the full package, treated, in its place."):

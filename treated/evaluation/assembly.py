@@ -11,14 +11,24 @@ from treated.data.examples import Example, Label
 from treated.data.labels import listed
 from treated.errors import UserError
 from treated.evaluation.attacks import ScoredAttack
-from treated.evaluation.classes import attack_classes, clean_classes
-from treated.evaluation.measures import attack_result, clean_result, with_certified
-from treated.evaluation.results import ADAPTIVE, ClassResult, Result
-from treated.evaluation.run import AttackExample, ExampleVerdict, Run
+from treated.evaluation.measures import (
+    attack_classes,
+    attack_result,
+    clean_classes,
+    clean_result,
+    with_certified,
+)
+from treated.evaluation.results import (
+    ADAPTIVE,
+    AttackExample,
+    ClassResult,
+    ExampleVerdict,
+    Result,
+    Run,
+    to_table,
+)
 from treated.evaluation.scoring import Scores
-from treated.evaluation.soundness import find_warnings
-from treated.evaluation.table import to_table
-from treated.evaluation.victim import victim_warnings
+from treated.evaluation.soundness import find_warnings, victim_warnings
 from treated.metrics import Floats
 
 EXAMPLES_PER_ATTACK = 40

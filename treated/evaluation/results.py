@@ -3,11 +3,16 @@
 An undefined figure is None. To add a column, add a field here and fill it in `measures.py`.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TypeVar
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar, get_args
 
-from treated.metrics import Estimate
+from treated.data.examples import Label
+from treated.metrics import Estimate, Floats
+
+if TYPE_CHECKING:
+    import pandas as pd  # imported on use, since `treated check` runs without it
 
 ADAPTIVE = "adaptive"
 NO_ATTACK = "none"  # the attack and the goal of a run that scored clean texts alone
@@ -126,3 +131,157 @@ def by_detector(rows: Iterable[AnyRecord]) -> dict[str, list[AnyRecord]]:
     for row in rows:
         groups.setdefault(row.detector, []).append(row)
     return groups
+
+
+_DTYPES: dict[type, str] = {str: "object", int: "Int64", float: "float64"}
+_SUFFIXES = ("", "_low", "_high")  # of the columns of an `Estimate`
+
+
+def columns(record: type[Record]) -> dict[str, type]:
+    """Each column's type. An `Estimate` fills NAME, and NAME_low and NAME_high at the end."""
+    types = _field_types(record)
+    estimates = [name for name, kind in types.items() if kind is Estimate]
+    return types | {name + end: float for name in estimates for end in _SUFFIXES}
+
+
+def to_table(record: type[AnyRecord], rows: Iterable[AnyRecord]) -> "pd.DataFrame":
+    return from_cells(record, map(cells, rows))
+
+
+def from_cells(record: type[Record], rows: Iterable[Mapping[str, Any]]) -> "pd.DataFrame":
+    """The table with all its columns, from rows that may leave some out."""
+    import pandas as pd
+
+    rows = list(rows)
+    return pd.DataFrame(
+        {
+            name: pd.Series(
+                [row.get(name, "" if kind is str else None) for row in rows], dtype=_DTYPES[kind]
+            )
+            for name, kind in columns(record).items()
+        }
+    )
+
+
+def to_records(record: type[AnyRecord], table: "pd.DataFrame") -> list[AnyRecord]:
+    rows = table.to_dict("records")
+    defined = table.notna().to_dict("records")
+    return [
+        to_record(record, {name: value for name, value in row.items() if has[name]})
+        for row, has in zip(rows, defined, strict=True)
+    ]
+
+
+def to_record(record: type[AnyRecord], row: Mapping[str, Any]) -> AnyRecord:
+    """From a row that leaves out its undefined cells."""
+    types = _field_types(record)
+    values: dict[str, Any] = {name: "" for name, kind in types.items() if kind is str}
+    values |= {name: row[name] for name in types if name in row}
+    values |= {
+        name: Estimate(*(row.get(name + end, math.nan) for end in _SUFFIXES))
+        for name in values
+        if types[name] is Estimate
+    }
+    return record(**values)
+
+
+def cells(row: Record) -> dict[str, Any]:
+    """A record's value in each column; None where it is undefined."""
+    flat = dict.fromkeys(columns(type(row)))
+    for name, value in vars(row).items():
+        if isinstance(value, Estimate):
+            flat |= {name + end: part for end, part in zip(_SUFFIXES, value, strict=True)}
+        else:
+            flat[name] = value
+    return flat
+
+
+def metric_columns() -> list[str]:
+    """The columns of results.csv that hold numbers."""
+    return [name for name, kind in columns(Result).items() if kind is not str]
+
+
+def figure_columns() -> list[str]:
+    """Those of them that are not the end of an interval."""
+    return [name for name, kind in _field_types(Result).items() if kind is not str]
+
+
+def _field_types(record: type[Record]) -> dict[str, Any]:
+    """Without `| None`."""
+    return {field.name: (get_args(field.type) or [field.type])[0] for field in fields(record)}
+
+
+class ExampleVerdict(TypedDict):
+    """What one detector's guard said of an adversarial text."""
+
+    score: float
+    flagged: bool
+    original_flagged: bool
+    votes: list[Label] | None
+    repaired: Label | None
+
+
+class AttackExample(TypedDict):
+    """An entry of examples.json. It is a dictionary because users' programs index it."""
+
+    attack: str
+    goal: str
+    id: str
+    label: Label
+    predicted: Label
+    original: str
+    perturbed: str
+    queries: int
+    verdicts: dict[str, ExampleVerdict]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    name: str
+    guard: str | None  # the detector that is deployed
+    results: "pd.DataFrame"  # of `Result`s
+    # ("clean" or "proved", detector) and ("original" or "adversarial", attack, goal, detector)
+    scores: dict[tuple[str, ...], Floats]
+    examples: list[AttackExample]
+    warnings: list[str]
+    notes: list[str]  # on the data
+    unavailable: dict[str, str]  # why a detector could not run
+    provenance: dict[str, Any]
+    classes: "pd.DataFrame" = field(default_factory=lambda: to_table(ClassResult, []))
+    victim_warnings: list[str] = field(default_factory=list)  # they are among `warnings` too
+    config: dict[str, Any] | None = None  # its config.yaml, if that was kept with the results
+
+    @property
+    def rows(self) -> list[Result]:
+        return to_records(Result, self.results)
+
+    @property
+    def other_warnings(self) -> list[str]:
+        return [warning for warning in self.warnings if warning not in self.victim_warnings]
+
+    def class_rows(self, detector: str | None) -> list[ClassResult]:
+        return to_records(ClassResult, self.classes[self.classes["detector"] == detector])
+
+
+class Figures(NamedTuple):
+    """What `treated check` reads of a run. It holds no DataFrame, so it needs no pandas."""
+
+    name: str
+    guard: str | None
+    rows: list[Result]
+    class_rows: list[ClassResult]
+    warnings: list[str]
+
+
+def flat_metrics(run: Run) -> dict[str, float]:
+    """Every defined figure, named ATTACK/GOAL/DETECTOR/COLUMN, and the guard's rates by class."""
+    metrics: dict[str, float] = {}
+    numeric = metric_columns()
+    for row in run.rows:
+        scope, values = f"{row.attack}/{row.goal}/{row.detector}", cells(row)
+        metrics |= {f"{scope}/{name}": values[name] for name in numeric if values[name] is not None}
+    for own in run.class_rows(run.guard):
+        scope = f"{own.attack}/{own.goal}/{own.detector}/class/{own.label}"
+        rates = {name: rate for name, rate in vars(own).items() if isinstance(rate, Estimate)}
+        metrics |= {f"{scope}/{name}": rate.value for name, rate in rates.items()}
+    return metrics

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from treated.data.attack_rows import AttackRow
+from treated.console import progress_bar
+from treated.data.attack_files import AttackRow
 from treated.data.examples import Label
 from treated.detectors.base import Proof
 from treated.detectors.registry import proof_of
 from treated.evaluation.changes import Span
-from treated.guard.proofs import proved_scores
-from treated.progress import progress_bar
+from treated.guard.guard import proved_scores
 
 if TYPE_CHECKING:
     from treated.guard import Guard, Verdict

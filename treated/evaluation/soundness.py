@@ -1,12 +1,50 @@
 """Warnings that an evaluation may mislead: at most one of each kind, however many rows share it."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from scipy.stats import betabinom, norm
 
+from treated.data.examples import Label
 from treated.evaluation.results import ADAPTIVE, NO_ATTACK, Result, by_attack, by_detector
 from treated.metrics import F1_OF_FLAGGING_EVERYTHING
+
+# A victim that keeps over this share of the majority rule's errors is barely better than the rule.
+BARELY_BETTER = 0.9
+_CLASSES_LISTED = 5
+
+
+def victim_warnings(truths: Sequence[Label], predicted: Sequence[Label]) -> list[str]:
+    """From the true and the predicted label of each clean text. Empty if all is well."""
+    sizes, total = Counter(truths), len(truths)
+    if not total:
+        return []
+    errors = sum(truth != label for truth, label in zip(truths, predicted, strict=True))
+    majority, size = sizes.most_common(1)[0]
+    warnings = []
+    if size == total:
+        warnings.append(
+            f"Every evaluated text is “{majority}”, so nothing shows that the victim is better "
+            "than always giving that answer."
+        )
+    elif errors > BARELY_BETTER * (total - size):
+        warnings.append(
+            f"The victim is {'no' if errors >= total - size else 'barely'} better than the "
+            f"majority class: its accuracy is {1 - errors / total:.1%}, and always answering "
+            f"“{majority}” scores {size / total:.1%}."
+        )
+    given = set(predicted)
+    never = [
+        f"“{label}” ({n:,} of {total:,} texts)"
+        for label, n in sizes.most_common()
+        if label not in given
+    ]
+    if never:
+        more = f" and {len(never) - _CLASSES_LISTED} more" if len(never) > _CLASSES_LISTED else ""
+        warnings.append(f"The victim never predicts {', '.join(never[:_CLASSES_LISTED])}{more}.")
+    return warnings
+
 
 BASELINE = "confidence"
 FEW_SUCCESSES = 100

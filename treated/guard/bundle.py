@@ -9,10 +9,9 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from treated.errors import UserError
+from treated.errors import UserError, needing
 from treated.guard.replacing import clear_abandoned, moved_aside, replacing
 from treated.hashing import file_digest, json_digest
-from treated.missing import needing
 
 FORMAT_VERSION = 4
 MANIFEST = "guard.json"

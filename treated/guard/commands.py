@@ -1,13 +1,20 @@
 """`treated detect` and `treated calibrate`."""
 
+import json
 import logging
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import redirect_stdout, suppress
+from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from queue import Full, Queue
+from typing import Any, TextIO
 
+from treated.classifiers.base import Storable, is_exported
+from treated.classifiers.decision import decision_of, describe
+from treated.classifiers.sources import is_hugging_face, open_classifier
 from treated.console import discard
 from treated.data.examples import Label
 from treated.data.files import Row, read_rows
@@ -18,12 +25,56 @@ from treated.errors import UserError
 from treated.guard import bundle
 from treated.guard.calibration import check_enough_texts
 from treated.guard.guard import Guard
-from treated.guard.inputs import check_device, checked_classes
-from treated.guard.protection import by_true_label, protected_classes
-from treated.guard.streaming import answer_rows
-from treated.models.classifier import Storable, is_exported
-from treated.models.decision import decision_of, describe
-from treated.models.sources import is_hugging_face, open_classifier
+from treated.guard.inputs import by_true_label, check_device, checked_classes, protected_classes
+
+BATCH_SIZE = 128
+
+
+def answer_rows(guard: Guard, rows: Iterable[Row], output: TextIO, *, live: bool) -> None:
+    """Write one JSON line a row. If reading fails, the rows before the fault are answered first.
+
+    A `live` source is answered as far as it has arrived; otherwise batches are always full, so that
+    the same file gives the same digits.
+    """
+    waiting: Queue[Row | None] = Queue(BATCH_SIZE)
+    # Reading stays in this thread: another could not be interrupted while it waits on a pipe.
+    with ThreadPoolExecutor(1) as pool:
+        answering = pool.submit(_answer, guard, _batches(waiting, live), output)
+        try:
+            for row in rows:
+                if not _hand_over(row, waiting, answering):
+                    break
+        finally:
+            _hand_over(None, waiting, answering)
+            answering.result()
+
+
+def _hand_over(row: Row | None, waiting: Queue[Row | None], answering: Future[None]) -> bool:
+    """False if the answering thread has failed, and will never make room."""
+    while not answering.done():
+        with suppress(Full):
+            waiting.put(row, timeout=0.1)
+            return True
+    return False
+
+
+def _batches(waiting: Queue[Row | None], live: bool) -> Iterator[list[Row]]:
+    batch = []
+    for row in iter(waiting.get, None):
+        batch.append(row)
+        if len(batch) == BATCH_SIZE or (live and waiting.empty()):
+            yield batch
+            batch = []
+    yield batch
+
+
+def _answer(guard: Guard, batches: Iterable[list[Row]], output: TextIO) -> None:
+    for batch in batches:
+        for row, verdict in zip(batch, guard([row.text for row in batch]), strict=True):
+            # ASCII escapes keep a verdict on one line, whatever the text and the terminal.
+            output.write(json.dumps({"id": row.id, **asdict(verdict)}) + "\n")
+        output.flush()
+
 
 log = logging.getLogger(__name__)
 

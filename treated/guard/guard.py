@@ -4,33 +4,33 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats, Storable
+from treated.classifiers.decision import (
+    Decision,
+    deciding,
+    decision_of,
+    describe,
+    own_decision,
+    told_decision,
+)
+from treated.classifiers.function import Model, as_classifier
+from treated.classifiers.sources import Source, load_stored, open_classifier
 from treated.compat import bundles
 from treated.data.examples import Label
 from treated.detectors import registry
-from treated.detectors.base import Detector, Explanation, FitData, Repair, batches
+from treated.detectors.base import Detector, Explanation, FitData, Proof, Repair, batches
 from treated.detectors.combined.certified.changes import CHANGES
-from treated.errors import UserError, names_from
-from treated.guard import bundle, calibration, protection
-from treated.guard.dividing import divide_texts
-from treated.guard.fingerprint import Fingerprint
+from treated.detectors.registry import detector_name, proof_of
+from treated.errors import UserError, names_from, option
+from treated.guard import bundle, calibration, inputs
+from treated.guard.calibration import divide_texts
+from treated.guard.fingerprint import Fingerprint, probes_like
 from treated.guard.inputs import check_device, checked_lexicons, checked_texts
-from treated.guard.probes import probes_like
-from treated.guard.proofs import proved_scores, required_proof
-from treated.guard.stored_parts import (
-    decision_record,
-    stored_classifier,
-    stored_detector_class,
-    with_stored_decision,
-)
 from treated.host import undoing_imports
-from treated.models.classifier import Floats, Storable
-from treated.models.decision import deciding, own_decision, told_decision
-from treated.models.function import Model, as_classifier
-from treated.models.sources import Source, open_classifier
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Guard:
         self.threshold = float(threshold)
         self.fpr = None if fpr is None else float(fpr)
         labels = self.classifier.labels
-        self._protected = protection.protected_classes(protect, labels)
+        self._protected = inputs.protected_classes(protect, labels)
         self.protect = tuple(labels[place] for place in self._protected)
         if probe_texts is not None:
             self.classifier.probes = probes_like(checked_texts(probe_texts, "probe_texts"))
@@ -95,9 +95,7 @@ class Guard:
         if probabilities is None:
             probabilities = self.classifier(texts)
         scores = calibration.checked(scores, self.detector, len(texts))
-        return probabilities, protection.capped(
-            scores, probabilities, self._protected, self.threshold
-        )
+        return probabilities, inputs.capped(scores, probabilities, self._protected, self.threshold)
 
     def _verdicts(self, texts: list[str]) -> Iterator[Verdict]:
         found, labels = self.detector.score(texts), self.classifier.labels
@@ -166,9 +164,9 @@ class Guard:
         """
         kind = registry.detector_class(detector)
         options = {"proofreader": proofreader, "certify": certify, "shares": shares}
-        for option, value in options.items():
-            if value is not None and option not in kind.needs:
-                raise UserError(f"The detector {registry.detector_name(kind)} uses no {option}.")
+        for name, value in options.items():
+            if value is not None and name not in kind.needs:
+                raise UserError(f"The detector {registry.detector_name(kind)} uses no {name}.")
         clean_texts = checked_texts(clean_texts, "clean_texts")
         pairs = [checked_texts(pair, "a pair in attacked") for pair in attacked]
         if any(len(pair) != 2 for pair in pairs):
@@ -185,12 +183,12 @@ class Guard:
         corpus = None if corpus is None else checked_texts(corpus, "corpus")
         model = as_classifier(classifier, labels)
         registry.check_needs(kind, model, registry.detector_name(kind))
-        classes = protection.protected_classes(protect, model.labels)
+        classes = inputs.protected_classes(protect, model.labels)
         if decision_threshold is None:
             model = deciding(model, own_decision(model))
         else:
             model = deciding(model, told_decision(decision_threshold, model.labels, classes))
-        honest, others = protection.by_true_label(clean_texts, true_labels, model.labels, classes)
+        honest, others = inputs.by_true_label(clean_texts, true_labels, model.labels, classes)
         data, texts = divide_texts(kind, honest, others, corpus, data)
         if not kind.votes:
             texts = calibration.threshold_texts(model, texts, fpr, classes)
@@ -264,3 +262,83 @@ class Guard:
             guard = cls(loaded, manifest["threshold"], manifest["fpr"], protect=manifest["protect"])
         guard._fingerprint = None if allow_other_classifier else fingerprint
         return guard
+
+
+def required_proof(detector: Detector) -> Proof:
+    if proof := proof_of(detector):
+        return proof
+    variant = f" ({detector.variant})" if detector.variant else ""
+    raise UserError(
+        f"This guard's detector, {detector_name(detector)}{variant}, has no proof, so it certifies "
+        "nothing. Calibrate a new guard with the detector combined or certified, and with changes "
+        "to cover, such as certify=['wordnet']."
+    )
+
+
+def proved_scores(
+    least_scores: Floats, given: Sequence[Label], labels: Sequence[Label], protect: Sequence[Label]
+) -> Floats:
+    """For each text, the least score of any allowed change that escapes the label it was `given`.
+
+    The text is certified if this is above the threshold. A move to a protected label is no escape.
+    Under `protect`, a text with another label is not guarded, and gets NaN.
+    """
+    escapes = [[label != own and label not in protect for label in labels] for own in given]
+    guarded = [own in (protect or labels) for own in given]
+    return np.where(guarded, np.where(escapes, least_scores, np.inf).min(1), np.nan)
+
+
+def stored_detector_class(
+    folder: Path, stored: str, given: str | type[Detector] | None
+) -> type[Detector]:
+    if given is None:
+        if stored not in registry.NAMES:
+            how = option(
+                python="Guard.load(folder, detector=YourDetector)", flag="--detector module:Class"
+            )
+            raise UserError(
+                f"The guard in {folder} uses the custom detector {stored!r}, and a bundle never "
+                f"imports code. Pass the class: {how}."
+            )
+        return registry.detector_class(stored)
+    kind = registry.detector_class(given)
+    name = registry.detector_name(kind)
+    # Only the class's name must match: its module may have been __main__, or have moved.
+    if name.rpartition(":")[2] != stored.rpartition(":")[2]:
+        raise UserError(f"The guard in {folder} uses the detector {stored!r}, not {name!r}.")
+    return kind
+
+
+def stored_classifier(folder: Path, manifest: dict[str, Any], device: str) -> Classifier:
+    if not manifest["stores_classifier"]:
+        how = option(
+            python="Guard.load(folder, classifier=your_function)", flag="--classifier module:name"
+        )
+        raise UserError(
+            f"The guard in {folder} was calibrated on a Python function, which is never stored. "
+            f"Pass it again: {how}."
+        )
+    return load_stored(folder / "classifier", device=device)
+
+
+def decision_record(classifier: Classifier) -> dict[str, Any]:
+    decision = decision_of(classifier)
+    return {**decision._asdict(), "own": decision == own_decision(classifier.raw)}
+
+
+def with_stored_decision(
+    model: Classifier, manifest: dict[str, Any], folder: Path, allow_other: bool
+) -> Classifier:
+    """An estimator's threshold changes no probability, so the fingerprint does not show it."""
+    own = own_decision(model)
+    record = dict(manifest["decision"])
+    follows, stored = record.pop("own"), Decision(**record)
+    if not follows:
+        return deciding(model, stored)
+    if (own.threshold, own.positive) != (stored.threshold, stored.positive) and not allow_other:
+        raise UserError(
+            f"The guard in {folder} was calibrated on a classifier that gives "
+            f"{describe(stored, model.labels)}, but this one gives {describe(own, model.labels)}. "
+            "Give the original, or calibrate a new guard."
+        )
+    return deciding(model, own)

@@ -66,7 +66,7 @@ class Job(Checkpointable):
 
     def _work(self) -> None:
         from treated.pipeline import runner, seeds
-        from treated.training.child import run_once
+        from treated.training.ranks import run_once
 
         command = partial(runner.run_command, self.step, self.config, run_id=self.run_id)
         if self.step == "train":

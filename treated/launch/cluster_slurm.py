@@ -9,7 +9,7 @@ from typing import Any
 from submitit import SlurmExecutor
 
 from treated.errors import UserError
-from treated.pipeline.devices import keeps_victim_on_cpu
+from treated.pipeline.plan import keeps_victim_on_cpu
 from treated.pipeline.schema import Config
 
 _CPUS_PER_PROCESS = 2

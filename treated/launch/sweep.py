@@ -12,7 +12,7 @@ import pandas as pd
 
 from treated.console import say
 from treated.errors import UserError, unknown
-from treated.evaluation.table import metric_columns
+from treated.evaluation.results import metric_columns
 from treated.launch.sweep_file import Sweep, Trial, read_sweep
 from treated.pipeline import preflight
 from treated.pipeline.config import load_config, shipped_folder
@@ -20,10 +20,10 @@ from treated.pipeline.out_folder import OutFolder
 from treated.pipeline.plan import checked_attacks, checked_detectors, make_plan
 from treated.pipeline.runner import run_command
 from treated.pipeline.schema import Config
-from treated.pipeline.stages.imported import imported_name
+from treated.pipeline.stages.attack import imported_name
 from treated.pipeline.tracking import environment
 from treated.report.spreadsheet import csv_bytes
-from treated.training.child import run_once
+from treated.training.ranks import run_once
 
 COMMANDS = ("run", "eval", "attack", "train")
 _TABLE = "sweep.csv"

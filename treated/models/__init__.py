@@ -1,1 +1,1 @@
-"""Networks, and classifiers that turn texts into probabilities."""
+"""Networks (`nn.Module`s), their inputs, and opening those of Hugging Face."""

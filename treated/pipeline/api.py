@@ -7,14 +7,14 @@ from typing import Any
 
 from treated.console import showing_progress
 from treated.errors import UserError
-from treated.evaluation.run import Run
+from treated.evaluation.results import Run
 from treated.pipeline.config import SeedConfigs, load_runs
 from treated.pipeline.plan import Given
 from treated.pipeline.runner import run_command
 from treated.pipeline.seeds import run_seeds
 from treated.report.run_folder import read_run
 from treated.report.seeds import Seeds, read_seeds
-from treated.training.child import run_once
+from treated.training.ranks import run_once
 
 
 def run(

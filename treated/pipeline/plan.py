@@ -7,17 +7,18 @@ from typing import Any
 
 from treated.attacks.recipe_parts import settle_neighbours
 from treated.attacks.spec import AttackSpec, check_recipe, describe
+from treated.classifiers.decision import Decision, own_decision, told_decision
+from treated.classifiers.loading import TABLED
 from treated.data import resources
 from treated.data.catalogue import DEFAULT_LEXICONS
 from treated.data.datasets import load_splits
 from treated.data.examples import Example, Splits
 from treated.detectors.registry import detector_class, unmet_need
 from treated.errors import UserError
-from treated.guard.protection import protected_classes
-from treated.models.decision import Decision, own_decision, told_decision
-from treated.pipeline.leakage import without_training_texts
+from treated.guard.inputs import protected_classes
+from treated.models.registry import network_class
 from treated.pipeline.plugins import Plugin, as_plugins, check_not_placeholder, config_value
-from treated.pipeline.ready_made import ReadyMade, open_with_data
+from treated.pipeline.ready_made import ReadyMade, open_with_data, without_training_texts
 from treated.pipeline.schema import Config
 from treated.training.initial_weights import settle_vectors
 
@@ -216,3 +217,21 @@ def _evaluated_and_held_out(
         "so only the others are attacked and scored."
     )
     return validation[half:], validation[:half], [note]
+
+
+def usable_devices(choice: str) -> list[str]:
+    """Every GPU that the run may use, else the CPU."""
+    if choice == "cpu":
+        return ["cpu"]
+    import torch
+
+    count = torch.cuda.device_count()
+    if choice == "cuda" and not count:
+        raise UserError("device=cuda, but PyTorch finds no GPU here.")
+    return [f"cuda:{index}" for index in range(count)] or ["cpu"]
+
+
+def keeps_victim_on_cpu(config: Config) -> bool:
+    """Only there does a word model score edits from its tables."""
+    model = config.model
+    return config.device == "auto" and not model.victim and network_class(model.network) in TABLED

@@ -1,9 +1,12 @@
-"""What can be refused before any long work starts."""
+"""What can be refused, or downloaded, before any long work starts."""
 
 from pathlib import Path
 
 from treated.attacks.spec import AttackSpec, describe
+from treated.attacks.spec import fetch as fetch_attack
+from treated.console import say
 from treated.data import resources
+from treated.data.resources import cache_root
 from treated.detectors.baselines import mlmd, wdr
 from treated.detectors.combined.certified.changes import NEIGHBOUR_TABLES, settle_changes
 from treated.detectors.combined.detector import default_shares
@@ -12,13 +15,12 @@ from treated.detectors.registry import detector_class
 from treated.errors import UserError
 from treated.guard.bundle import check_replaceable
 from treated.guard.calibration import check_enough_texts
-from treated.models.embedding import check_decomposition
+from treated.models.network import check_decomposition
 from treated.models.registry import network_class
 from treated.pipeline.out_folder import RESULT_FILES, OutFolder, attack_path
-from treated.pipeline.plan import Given, Plan, attack_spec
+from treated.pipeline.plan import Given, Plan, attack_spec, make_plan
 from treated.pipeline.schema import Config
-from treated.pipeline.stages.attack import attack_file_name
-from treated.pipeline.stages.imported import imported_name, read_imported
+from treated.pipeline.stages.attack import attack_file_name, imported_name, read_imported
 from treated.report.run_folder import CONFIG, GUARD, SEEDS
 from treated.training.initial_weights import check_start
 
@@ -119,3 +121,22 @@ def _attack_files(plan: Plan) -> list[str]:
         for goal in settings.goals
         for target in (detectors if goal == "adaptive" else [""])
     ]
+
+
+def fetch(config: Config) -> None:
+    check_settings(config)
+    plan = make_plan(config)  # this fetches the data, and a ready-made victim
+    model = plan.config.model
+    plan.config.attack.neighbours = config.attack.neighbours  # `auto` tries to fetch the vectors
+    for spec in attack_specs(plan):
+        fetch_attack(spec)
+    if not plan.ready_made and network_class(model.network).pretrained:
+        from treated.models.hub import download
+
+        download(model.pretrained)
+    elif not plan.ready_made and model.vectors == "glove":
+        resources.locate("glove")
+    check_inputs(plan, guarded=True)
+    if plan.config.detect.tuning_examples != config.detect.tuning_examples:
+        say(f"Could not fetch the data of {plan.tuning_attack.name}: no rival can be tuned.")
+    say(f"Everything that this config needs is at hand. The cache is {cache_root()}.")

@@ -1,23 +1,26 @@
 """A victim that the run does not train: opening it, and matching the data's labels to its own."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from treated.classifiers.base import Classifier
+from treated.classifiers.function import as_classifier, own_labels
+from treated.classifiers.sources import Source, names_python_object, open_classifier
 from treated.data.datasets import load_splits
-from treated.data.examples import Label, Splits
+from treated.data.examples import Example, Label, Splits
 from treated.data.labels import listed, parse_label
+from treated.data.splits import without_texts_of
 from treated.errors import UserError
 from treated.hashing import cached_file_digest, json_digest
-from treated.models.classifier import Classifier
-from treated.models.function import as_classifier, own_labels
-from treated.models.sources import Source, names_python_object, open_classifier
+from treated.pipeline.out_folder import GUARD
 from treated.pipeline.plugins import config_value, module_digest
-from treated.pipeline.schema import DataConfig, ModelConfig
+from treated.pipeline.schema import Config, DataConfig, ModelConfig
 from treated.plugins import import_object
+from treated.report.run_folder import read_run
 
 _RESPELT_TEXTS = 50
 _LOOK_ALIKES = str.maketrans("aceopx", "асеорх")
@@ -132,3 +135,40 @@ def _answers_digest(classifier: Classifier, texts: Sequence[str]) -> str:
     ]
     longest = " ".join(texts)[:20_000]
     return json_digest(classifier([*texts, *respelt, longest]).round(6).tolist())
+
+
+_SOURCES = ("name", "train", "test")  # the keys of `data` that say which texts are split
+_ADVICE = "The seed and the data sizes of the run that trained it keep them all."
+
+
+def without_training_texts(splits: Splits, config: Config) -> Splits:
+    """Another seed, or other sizes, split the same data differently."""
+    training, seen = _training_texts(config), []
+    for part in ("test", "calibration", "validation") if training else ():
+        held_out = getattr(splits, part)
+        if not (new := without_texts_of(held_out, training)):
+            raise UserError(f"The victim was trained on all the {part} texts. {_ADVICE}")
+        if len(new) < len(held_out):
+            seen.append(f"{len(held_out) - len(new):,} of {len(held_out):,} {part} texts")
+            splits = replace(splits, **{part: new})  # type: ignore[arg-type]
+    if not seen:
+        return splits
+    note = f"Left out, since the victim was trained on them: {'; '.join(seen)}. {_ADVICE}"
+    return replace(splits, notes=(*splits.notes, note))
+
+
+def _training_texts(config: Config) -> list[Example]:
+    """Empty unless the victim lies in the folder of a run that trained it on the same data."""
+    guard = Path(config.model.victim or "").expanduser().parent
+    if guard.name != GUARD:
+        return []
+    try:
+        earlier = read_run(guard.parent).config
+    except UserError:  # a bundle that was copied, or made by `treated calibrate`
+        return []
+    if not earlier or earlier["model"]["victim"]:
+        return []
+    data, own = earlier["data"], asdict(config.data)
+    if any(data[key] != own[key] for key in _SOURCES):
+        return []
+    return load_splits(**data, seed=earlier["seed"], quiet=True).train

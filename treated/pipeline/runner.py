@@ -10,14 +10,14 @@ from statistics import fmean
 from typing import Any
 
 from treated.console import say
-from treated.evaluation.run import Run, flat_metrics
-from treated.evaluation.victim import victim_warnings
+from treated.evaluation.results import Run, flat_metrics
+from treated.evaluation.soundness import victim_warnings
 from treated.guard import Guard
-from treated.pipeline import preflight, steps, uploads
-from treated.pipeline.commit import source_commit
+from treated.pipeline import preflight, steps, tracking
 from treated.pipeline.config import to_yaml
 from treated.pipeline.out_folder import OutFolder
 from treated.pipeline.plan import Given, Plan, make_plan
+from treated.pipeline.provenance import source_commit
 from treated.pipeline.schema import Config
 from treated.pipeline.stages.attack import FinishedAttack, attack_file_name, attack_shard
 from treated.pipeline.stages.cache import StageCache
@@ -50,7 +50,7 @@ def run_command(
         config=asdict(config),
         folder=out.path,
         run_id=run_id,
-        private=uploads.is_private(config),
+        private=tracking.is_private(config),
         **_wandb_settings(config, out.path.resolve()),
     ) as tracker:
         for note in (*plan.splits.reading, *plan.notes):
@@ -137,7 +137,7 @@ def _publish(run: Run, guard: Guard, out: OutFolder, tracker: Tracker, config: C
     tracker.log_table("results", run.results)
     tracker.log_table("classes", run.classes)
     tracker.log_figures(figures(run))
-    if uploads.EXAMPLES in uploads.allowed(config):
+    if tracking.EXAMPLES in tracking.allowed(config):
         tracker.log_table("examples", examples_table(run))
-    if uploads.GUARD in uploads.allowed(config):
+    if tracking.GUARD in tracking.allowed(config):
         tracker.log_guard(out.path / GUARD)

@@ -9,10 +9,10 @@ from pathlib import Path
 from treated.console import say
 from treated.errors import UserError
 from treated.pipeline import preflight
-from treated.pipeline.commit import source_commit
 from treated.pipeline.config import SeedConfigs, to_yaml
 from treated.pipeline.out_folder import REPORT, OutFolder
 from treated.pipeline.plan import Given, make_plan, settled
+from treated.pipeline.provenance import source_commit
 from treated.pipeline.runner import run_command
 from treated.pipeline.schema import Config
 from treated.report.formats import render

@@ -12,26 +12,27 @@ from treated.data.splits import sample
 from treated.detectors.base import FitData, Proof
 from treated.detectors.registry import detector_class
 from treated.evaluation.assembly import build_run
-from treated.evaluation.attacks import ScoredAttack
-from treated.evaluation.proofs import check_proof
-from treated.evaluation.run import Run
+from treated.evaluation.attacks import ScoredAttack, check_proof
+from treated.evaluation.results import Run
 from treated.evaluation.scoring import attack_texts
-from treated.guard.proofs import required_proof
-from treated.pipeline.devices import keeps_victim_on_cpu, usable_devices
-from treated.pipeline.plan import Plan, attack_spec
+from treated.guard.guard import required_proof
+from treated.pipeline.plan import Plan, attack_spec, keeps_victim_on_cpu, usable_devices
 from treated.pipeline.plugins import Plugin
 from treated.pipeline.provenance import provenance
 from treated.pipeline.schema import Config
-from treated.pipeline.stages.attack import AttackTask, FinishedAttack, attack_stage
+from treated.pipeline.stages.attack import (
+    AttackTask,
+    FinishedAttack,
+    attack_stage,
+    imported_stage,
+    read_imported,
+)
 from treated.pipeline.stages.cache import StageCache
-from treated.pipeline.stages.detector import detector_stage
-from treated.pipeline.stages.imported import imported_stage, read_imported
-from treated.pipeline.stages.scores import scores_stage
-from treated.pipeline.stages.threshold import CachedGuard, threshold_stage
+from treated.pipeline.stages.guard import CachedGuard, detector_stage, scores_stage, threshold_stage
 from treated.pipeline.stages.training import training_settings, training_stage
 from treated.pipeline.stages.victim import Model, ready_made_victim, stored_model
 from treated.report.run_folder import is_listed_seed
-from treated.training.curves import Point
+from treated.training.job import Point
 
 _BACKGROUND_TEXTS = 200
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from treated.errors import UserError
 from treated.hashing import bytes_digest
-from treated.report.means import COLUMNS
+from treated.report.groups import COLUMNS
 from treated.store import write_atomically
 
 _FORMATS = {

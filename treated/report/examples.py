@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from treated.evaluation.changes import Span, changes
-from treated.evaluation.run import AttackExample, Run
+from treated.evaluation.results import AttackExample, Run
 from treated.report.invisible import Part, look_alike, visible, visible_parts
 
 Kind = Literal["same", "removed", "added"]

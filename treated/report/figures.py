@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from treated.evaluation.results import Result, by_attack, by_detector
-from treated.evaluation.run import Run
+from treated.evaluation.results import Result, Run, by_attack, by_detector
 from treated.metrics import Floats, posteriors, roc_curve
 from treated.report.tables import printable
 

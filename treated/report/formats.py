@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from treated.evaluation.run import Run
+from treated.evaluation.results import Run
 from treated.report.destination import (
     check_destination,
     hides_its_format,
@@ -12,10 +12,9 @@ from treated.report.destination import (
     save,
     stamped,
 )
-from treated.report.groups import group_runs
+from treated.report.groups import group_runs, means_table
 from treated.report.latex import latex_tables
 from treated.report.markdown import markdown_tables
-from treated.report.means import means_table
 from treated.report.paper_tables import paper_tables, provenance_lines, warning_lines
 from treated.report.run_folder import read_run, run_folders, unlisted_seeds
 from treated.report.spreadsheet import csv_bytes

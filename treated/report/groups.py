@@ -8,12 +8,78 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from treated.evaluation.results import Result
-from treated.evaluation.run import Run
+import pandas as pd
+
+from treated.evaluation.results import Result, Run, figure_columns
 from treated.evaluation.soundness import doubts
+from treated.hashing import json_digest
 from treated.lazy import cached_property
 from treated.metrics import Estimate
-from treated.report.sameness import circumstances, identity, settings, short_commit
+from treated.nested import flatten
+
+# Where a run works, writes and logs. Each is a key or a section.
+_INCIDENTAL = (
+    *("seed", "out", "device", "cluster", "wandb", "attack.workers", "trainer.logger"),
+    *("trainer.default_root_dir", "trainer.enable_progress_bar", "trainer.enable_model_summary"),
+)
+_ANY_SEED = "seed-N"
+_SETS = ("protect", "attack.recipes", "attack.goals", "detect.methods", "detect.lexicons")
+
+
+def settings(run: Run) -> dict[str, Any]:
+    """The config keys that shape the figures. A file counts by its content, where that is known."""
+    flat = {
+        key: sorted(value, key=str) if key in _SETS and isinstance(value, list) else value
+        for key, value in flatten(run.config or {}).items()
+        if not any(key == name or key.startswith(f"{name}.") for name in _INCIDENTAL)
+    }
+    if victim := flat.get("model.victim"):  # each seed may take the victim that it once trained
+        own_folder = rf"(?<![^/])seed-{run.provenance.get('seed')}(?=/)"
+        flat["model.victim"] = re.sub(own_folder, _ANY_SEED, str(victim))
+    files = run.provenance.get("files", {})
+    return flat | {key: f"sha256:{digest[:12]}" for key, digest in files.items()}
+
+
+def identity(run: Run) -> dict[str, Any]:
+    """The settings, and what they turned out to mean on that machine and with that code."""
+    record = run.provenance
+    versions = {f"{name} version": number for name, number in record.get("detectors", {}).items()}
+    attacks = {
+        f"{name} build": json_digest({key: made[key] for key in made if key != "notes"})[:7]
+        for name, made in record.get("attacks", {}).items()
+    }
+    return settings(run) | {"data": record.get("data")} | versions | attacks
+
+
+def circumstances(run: Run) -> dict[str, str]:
+    """These may differ between seeds, as after a commit to the docs, but the reader is told."""
+    record = run.provenance
+    machine = record.get("hardware", {})
+    return {
+        "commit": short_commit(record.get("commit")),
+        **_stored_victim(run),
+        **{f"code of {name}": digest[:7] for name, digest in record.get("code", {}).items()},
+        **{f"version of {name}": number for name, number in record.get("versions", {}).items()},
+        "hardware": " and ".join([machine.get("processor", ""), *machine.get("gpus", [])[:1]]),
+    }
+
+
+def _stored_victim(run: Run) -> dict[str, str]:
+    """Its path may hold another model by the next seed.
+
+    A Python object is left out: its digest is of its answers on texts that the seed picks.
+    """
+    name = settings(run).get("model.victim")
+    if not name or ":" in name or name.startswith("<") or _ANY_SEED in name:
+        return {}
+    return {"the victim's weights": run.provenance.get("victim_digest", "")[:7]}
+
+
+def short_commit(commit: str | None) -> str:
+    """It keeps the mark of changed source."""
+    digits, dash, mark = (commit or "").partition("-")
+    return digits[:7] + dash + mark or "unrecorded"
+
 
 _KEYS_IN_A_NAME = 2
 _KEYS_IN_A_WARNING = 4
@@ -210,3 +276,27 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(str, value))}]"
     return "none" if value is None else str(value)
+
+
+COLUMNS = (
+    *("run", "attack", "goal", "detector", "figure", "mean", "sd", "n", "seeds", "data", "split"),
+    *("commit", "detector_version", "variant", "stand_ins", "warnings"),
+)
+
+
+def means_table(groups: Sequence[Group]) -> pd.DataFrame:
+    """A row for each figure that some seed has; `n` counts those seeds."""
+    rows = [
+        (
+            *(group.name, line.first.attack, line.first.goal, line.first.detector, figure, *found),
+            *(group.seeds, group.provenance.get("data"), group.provenance.get("split")),
+            *(group.commits, group.provenance.get("detectors", {}).get(line.first.detector)),
+            *(line.remark("variant"), line.remark("stand_ins"), " ".join(group.warnings)),
+        )
+        for group in groups
+        for line in group.lines
+        for figure in figure_columns()
+        if (found := line.spread(figure))
+    ]
+    types = {"mean": "float64", "sd": "float64", "n": "int64", "detector_version": "Int64"}
+    return pd.DataFrame(rows, columns=COLUMNS).astype(types)

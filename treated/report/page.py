@@ -16,8 +16,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from treated.errors import UserError
-from treated.evaluation.results import Result, attack_title, by_attack, by_detector
-from treated.evaluation.run import Run
+from treated.evaluation.results import Result, Run, attack_title, by_attack, by_detector
 from treated.hashing import text_digest
 from treated.nested import flatten
 from treated.report import classes, figures, summary, tables

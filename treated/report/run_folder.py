@@ -13,9 +13,16 @@ import yaml
 
 from treated.compat import run_folders as earlier
 from treated.errors import UserError
-from treated.evaluation.results import ClassResult, Record, Result
-from treated.evaluation.run import Figures, Run
-from treated.evaluation.table import columns, from_cells, to_record
+from treated.evaluation.results import (
+    ClassResult,
+    Figures,
+    Record,
+    Result,
+    Run,
+    columns,
+    from_cells,
+    to_record,
+)
 from treated.guard import bundle
 from treated.hashing import bytes_digest
 from treated.report.spreadsheet import csv_bytes, unescape

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from treated.evaluation.run import Run
-from treated.report.groups import group_runs
-from treated.report.means import means_table
+from treated.evaluation.results import Run
+from treated.report.groups import group_runs, means_table
 from treated.report.run_folder import read_run, run_folders
 
 

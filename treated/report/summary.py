@@ -9,10 +9,10 @@ from treated.evaluation.results import (
     NO_ATTACK,
     ClassResult,
     Result,
+    Run,
     by_attack,
     by_detector,
 )
-from treated.evaluation.run import Run
 from treated.metrics import posteriors
 from treated.report.classes import outlier_sentence
 

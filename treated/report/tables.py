@@ -3,8 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from treated.evaluation.results import ADAPTIVE, NO_ATTACK, Record, Result, by_attack, by_detector
-from treated.evaluation.table import metric_columns
+from treated.evaluation.results import (
+    ADAPTIVE,
+    NO_ATTACK,
+    Record,
+    Result,
+    by_attack,
+    by_detector,
+    metric_columns,
+)
 from treated.metrics import Estimate
 
 _RESULT_COLUMNS = metric_columns()

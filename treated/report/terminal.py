@@ -3,8 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from treated.evaluation.results import ADAPTIVE, NO_ATTACK, Result, by_detector
-from treated.evaluation.run import Run
+from treated.evaluation.results import ADAPTIVE, NO_ATTACK, Result, Run, by_detector
 from treated.report import classes, tables
 from treated.report.groups import Group
 from treated.report.paper_tables import paper_tables, warning_lines
@@ -24,7 +23,8 @@ def format_results(run: Run) -> str:
     if rows and (clean := rows[0]).clean_acc:
         target = f", and was set to {100 * clean.target_fpr:g}%" if clean.target_fpr else ""
         honest = f"It flags {_rate(clean, 'fpr_clean')} of honest texts{target}."
-        right = f"The classifier is right on {clean.clean_acc.value:.1%} of {clean.clean_texts:,} clean texts."
+        right = f"The classifier is right on {clean.clean_acc.value:.1%}"
+        right += f" of {clean.clean_texts:,} clean texts."
         blocks.append(_wrap(f"{right} {classes.outlier_sentence('clean_acc', [clean], by_class)}"))
         blocks[-1] += _wrap(f"The guard is {name}. {honest}")
     if attacked:

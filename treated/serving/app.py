@@ -19,9 +19,9 @@ from treated.guard import Guard, Verdict
 from treated.serving import litellm, messages
 from treated.serving.access import RequireKey, is_local, read_api_key
 from treated.serving.batching import Batcher
-from treated.serving.conversation import DEFAULT_ROLES, ROLES
+from treated.serving.litellm import DEFAULT_ROLES, ROLES
+from treated.serving.messages import DOCUMENTED, RETRY, add_refusals
 from treated.serving.monitoring import CountRequests, Metrics
-from treated.serving.refusals import DOCUMENTED, RETRY, add_refusals
 
 GUARD_TIMEOUT = 30  # seconds
 

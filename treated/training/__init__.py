@@ -3,12 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from treated.missing import needing
+from treated.errors import needing
 
 if TYPE_CHECKING:
     from treated.training.data_module import TextDataModule
-    from treated.training.modules import LSTMModule, RoBERTaModule, STMModule, WordCNNModule
-    from treated.training.reference_module import ReferenceModule
+    from treated.training.modules import (
+        LSTMModule,
+        ReferenceModule,
+        RoBERTaModule,
+        STMModule,
+        WordCNNModule,
+    )
 
 __all__ = [
     "LSTMModule",

@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from tokenizers import Tokenizer
 
+from treated.classifiers.loading import as_classifier, build_ensemble, build_network
+from treated.classifiers.trained import TrainedClassifier
 from treated.errors import UserError
-from treated.models.loading import as_classifier, build_ensemble, build_network
 from treated.models.network import Architecture, Ensemble, Network
 from treated.models.pieces import Pieces
 from treated.models.registry import check_imported
-from treated.models.trained import TrainedClassifier
 from treated.models.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1

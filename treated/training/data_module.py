@@ -1,24 +1,146 @@
 """A named data set or the user's files, as DataLoaders."""
 
+import math
 import os
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import torch
 from pytorch_lightning import LightningDataModule
-from torch import distributed
-from torch.utils.data import DataLoader
+from pytorch_lightning.utilities import CombinedLoader
+from torch import Tensor, distributed
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from treated.data.datasets import load_splits
-from treated.data.examples import Splits
+from treated.data.examples import Example, Label, Splits
 from treated.data.named import READERS
 from treated.errors import UserError
 from treated.lazy import cached_property
+from treated.models.batches import pad
 from treated.models.network import Ensemble
 from treated.models.pieces import Pieces
 from treated.models.vocabulary import Vocabulary
 from treated.privacy import fewest_texts
-from treated.training.batching import Batch, EncodedExamples, EvaluationBatches, TrainingBatches
-from treated.training.seeds import member_seeds
+from treated.training.balance import epoch_rows
+from treated.training.checkpoints import pack_vocabulary
+from treated.training.job import member_seeds
+
+_BATCHES_SORTED_TOGETHER = 32
+
+Place = Callable[[], tuple[int, int]]  # gives this process's rank, and the number of ranks
+
+
+class Batch(NamedTuple):
+    ids: Tensor  # [texts, longest]
+    lengths: Tensor
+    labels: Tensor
+
+
+class EncodedExamples(Dataset[Batch]):
+    """Indexed by a list of rows, since padding is done a batch at a time."""
+
+    def __init__(
+        self, examples: Sequence[Example], vocabulary: Vocabulary | Pieces, names: Sequence[Label]
+    ) -> None:
+        self.vocabulary, self.label_names = vocabulary, tuple(names)
+        self.sequences = vocabulary.encode([example.text for example in examples])
+        self.lengths = np.array([len(sequence) for sequence in self.sequences])
+        self.labels = torch.tensor([example.label for example in examples])
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    def __getitem__(self, rows: list[int] | int) -> Batch:
+        rows = [rows] if isinstance(rows, int) else rows
+        ids, lengths = pad([self.sequences[row] for row in rows], self.vocabulary.padding_id)
+        return Batch(ids, lengths, self.labels[rows])
+
+    def __call__(self, rows: list[int]) -> Batch:
+        """As a loader's `collate_fn`."""
+        return self[rows]
+
+
+def check_loaders(loaders: Any, vocabulary: Vocabulary | Pieces, labels: Sequence[Label]) -> None:
+    """Ids or labels that were numbered for another model would give nonsense, and no error."""
+    for loader in CombinedLoader(loaders).flattened:
+        for examples in (getattr(loader, name, None) for name in ("dataset", "collate_fn")):
+            if not isinstance(examples, EncodedExamples):
+                continue
+            if examples.label_names != tuple(labels):
+                raise UserError(
+                    f"The data's labels are {examples.label_names}, but the module's are "
+                    f"{tuple(labels)}. Pass labels=model.labels to TextDataModule."
+                )
+            if pack_vocabulary(examples.vocabulary) != pack_vocabulary(vocabulary):
+                raise UserError(
+                    "This loader's texts were encoded with another vocabulary than the module's. "
+                    "Give the Trainer the data module itself, or pass vocabulary=model.vocabulary "
+                    "to TextDataModule."
+                )
+
+
+def shuffled_batches(lengths: np.ndarray, size: int, seed: Sequence[int]) -> list[list[int]]:
+    """Random batches, each of texts of like length."""
+    random = np.random.default_rng(seed)
+    shuffled = random.permutation(len(lengths))
+    batches = []
+    for pool in _pieces(shuffled, size * _BATCHES_SORTED_TOGETHER):
+        batches += _pieces(pool[lengths[pool].argsort(kind="stable")], size)
+    return [batches[index].tolist() for index in random.permutation(len(batches))]
+
+
+def _pieces(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+class _RankBatches(DistributedSampler[list[int]]):
+    """Being a DistributedSampler keeps Lightning from sharing the batches out a second time."""
+
+    def __init__(self, examples: EncodedExamples, size: int, place: Place) -> None:
+        super().__init__(examples, num_replicas=1, rank=0, shuffle=False)
+        # The place is asked for late, since a loader may be made before the ranks have met.
+        self.lengths, self.size, self.place = examples.lengths, size, place
+
+
+class TrainingBatches(_RankBatches):
+    """The order depends only on the seed and the epoch, so that resuming does not change it."""
+
+    def __init__(
+        self, examples: EncodedExamples, size: int, place: Place, seed: int, *, balance: bool
+    ) -> None:
+        super().__init__(examples, size, place)
+        self.seed = seed
+        self.rows = (
+            epoch_rows(examples.labels.tolist(), size) if balance else np.arange(len(examples))
+        )
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.rows) / self.size / self.place()[1])
+
+    def __iter__(self) -> Iterator[list[int]]:
+        rank, ranks = self.place()
+        # Sorted by length, the copies of a rare text would fill a batch, with one class alone.
+        lengths = self.lengths if len(self.rows) == len(self.lengths) else np.zeros(len(self.rows))
+        batches = shuffled_batches(lengths, self.size, (self.seed, self.epoch))
+        self.epoch += 1  # for a loop of the user's own; a Trainer sets it before each epoch
+        # Every rank must take as many steps, so the last one may wrap round.
+        for step in range(len(self)):
+            yield self.rows[batches[(step * ranks + rank) % len(batches)]].tolist()
+
+
+class EvaluationBatches(_RankBatches):
+    """No row is repeated to even out the ranks, so the figures do not depend on their number."""
+
+    def __len__(self) -> int:
+        rank, ranks = self.place()
+        return math.ceil(len(self.lengths[rank::ranks]) / self.size)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        rank, ranks = self.place()
+        own = self.lengths.argsort(kind="stable")[rank::ranks]
+        return (batch.tolist() for batch in _pieces(own, self.size))
 
 
 class TextDataModule(LightningDataModule):

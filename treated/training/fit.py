@@ -11,14 +11,10 @@ from treated.data.examples import Splits
 from treated.errors import UserError
 from treated.models.network import Architecture
 from treated.store import SCRATCH
-from treated.training.child import train_in_child
-from treated.training.curves import Point
-from treated.training.history import HistoryLogger
-from treated.training.host import quiet_lightning
-from treated.training.job import TrainingJob
+from treated.training.callbacks import HistoryLogger, discard_damaged_checkpoints, quiet_lightning
+from treated.training.job import Point, Recipe, TrainingJob
 from treated.training.options import check_options, named_loggers
-from treated.training.recipe import Recipe
-from treated.training.resuming import discard_damaged_checkpoints
+from treated.training.ranks import train_in_child
 from treated.training.trainer import build_trainer, train
 
 

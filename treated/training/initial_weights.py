@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from treated.classifiers.loading import build_network
 from treated.data import lexicons, resources
 from treated.errors import UserError, unknown
-from treated.models.loading import build_network
 from treated.models.network import Architecture, Network, PretrainedNetwork
 from treated.models.pieces import Pieces
 from treated.models.registry import network_class

@@ -10,7 +10,7 @@ from pytorch_lightning.loggers import Logger
 
 from treated.errors import UserError, unknown
 from treated.plugins import import_object
-from treated.training.class_paths import class_specs
+from treated.training.job import class_specs
 
 # These take objects, or would break resuming.
 _RESERVED = {

@@ -17,15 +17,20 @@ from treated.errors import UserError
 from treated.models.network import OPTIONAL_SIZES
 from treated.models.registry import network_class
 from treated.models.vocabulary import Vocabulary
-from treated.training import resuming
 from treated.training.balance import is_imbalanced
+from treated.training.callbacks import (
+    BEST,
+    LAST,
+    AtomicCheckpointIO,
+    KeepSigterm,
+    ProgressLines,
+    resuming_callbacks,
+    true_exit_status,
+)
 from treated.training.data_module import TextDataModule
-from treated.training.host import KeepSigterm, true_exit_status
 from treated.training.job import TrainingJob
-from treated.training.modules import STMModule
+from treated.training.modules import ReferenceModule, STMModule
 from treated.training.options import named_callbacks
-from treated.training.progress_lines import ProgressLines
-from treated.training.reference_module import ReferenceModule
 
 
 def build_trainer(job: TrainingJob, loggers: Sequence[Logger], *extra: Callback) -> Trainer:
@@ -41,7 +46,7 @@ def build_trainer(job: TrainingJob, loggers: Sequence[Logger], *extra: Callback)
         "strategy": _strategy(str(options.get("strategy", "auto"))),
         "callbacks": [*extra, *_callbacks(job)],
         "logger": list(loggers),
-        "plugins": [environment, resuming.AtomicCheckpointIO()],
+        "plugins": [environment, AtomicCheckpointIO()],
         "default_root_dir": job.log_folder,
     }
     try:
@@ -67,7 +72,7 @@ def _callbacks(job: TrainingJob) -> list[Callback]:
     if job.trainer_options.get("enable_progress_bar", True) and not has_bar:
         on_terminal = sys.stdout.isatty()
         callbacks.append(TQDMProgressBar(refresh_rate=10) if on_terminal else ProgressLines())
-    own = resuming.resuming_callbacks(
+    own = resuming_callbacks(
         job.scratch, seed=job.recipe.seed, monitor=_monitor(job), patience=job.recipe.patience
     )
     return [KeepSigterm(), *callbacks, *own]
@@ -115,7 +120,7 @@ def assemble(job: TrainingJob) -> tuple[ReferenceModule, TextDataModule]:
 def train(job: TrainingJob, trainer: Trainer) -> None:
     """Go on from the job's last checkpoint, if it has one."""
     module, data = assemble(job)
-    last, best = job.scratch / resuming.LAST, job.scratch / resuming.BEST
+    last, best = job.scratch / LAST, job.scratch / BEST
     on_gpu = trainer.strategy.root_device.type == "cuda"
     with isolate_rng(include_cuda=on_gpu), true_exit_status():
         trainer.fit(module, data, ckpt_path=last if last.exists() else None)

@@ -34,8 +34,7 @@ def _train(job_file: Path) -> None:
     from pytorch_lightning.loggers import WandbLogger
     from torch import distributed
 
-    from treated.training.history import HistoryLogger
-    from treated.training.host import quiet_lightning
+    from treated.training.callbacks import HistoryLogger, quiet_lightning
     from treated.training.options import named_loggers
     from treated.training.trainer import build_trainer, train
 
@@ -50,7 +49,7 @@ def _train(job_file: Path) -> None:
 
 
 def _fail(error: BaseException) -> NoReturn:
-    from treated.training.meeting import report
+    from treated.training.ranks import report
 
     place = f"device {os.environ.get('LOCAL_RANK', 0)} of node {os.environ['NODE_RANK']}"
     expected = True

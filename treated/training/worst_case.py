@@ -3,7 +3,7 @@
     loss = OWN_WEIGHT · softplus(-support_c)   on the texts of class c
          + softplus(worst_c)                   on the texts that could be turned into class c
 
-`treated.detectors.combined.certified.reference` defines both terms, and scores with the trained weights.
+`detectors/combined/certified/reference.py` defines both terms, and scores with the weights.
 Training takes an upper bound on worst_c, in which each couple of words chooses its own swaps.
 """
 
@@ -20,10 +20,10 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from treated.classifiers.base import Floats
 from treated.detectors.combined.certified.changes import UNKNOWN_ROW
 from treated.detectors.combined.certified.fitting import Shares, TrainingSet
-from treated.models.classifier import Floats
-from treated.training.host import KeepSigterm, quiet_lightning, true_exit_status
+from treated.training.callbacks import KeepSigterm, quiet_lightning, true_exit_status
 
 OWN_WEIGHT = 4.0  # a guard runs at few false alarms, so those cost more than a lost proof
 FREE_RATE, SHARED_RATE, PAIR_RATE = 0.2, 0.03, 0.1

@@ -25,7 +25,7 @@ from treated.attacks.disguises import (
     Styled,
 )
 from treated.attacks.disguises.harmless import POOL, language_of
-from treated.attacks.disguises.message import Message, letters
+from treated.attacks.disguises.style import Message, letters
 from treated.attacks.disguises.styled import ALPHABETS
 from treated.text import words
 

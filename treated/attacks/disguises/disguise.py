@@ -9,12 +9,11 @@ from treated.attacks.disguises.family import Family
 from treated.attacks.disguises.homoglyph import Homoglyph
 from treated.attacks.disguises.invisible import Invisible
 from treated.attacks.disguises.leet import Leet
-from treated.attacks.disguises.message import Message, letters
 from treated.attacks.disguises.padding import Padding, rated_phrases, unrated_phrases
 from treated.attacks.disguises.respell import Respell
 from treated.attacks.disguises.search import Attempt, Effort, Search
 from treated.attacks.disguises.spacing import Spacing
-from treated.attacks.disguises.style import WordStyle, pick
+from treated.attacks.disguises.style import Message, WordStyle, letters, pick
 from treated.attacks.disguises.styled import Styled
 
 WORD_FAMILIES = (Invisible, Homoglyph, Styled, Leet, Spacing, Respell)

@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 from numpy.random import Generator, default_rng
 
 from treated.attacks.base import Attack, Goal
-from treated.attacks.disguises.message import Message
 from treated.attacks.disguises.search import Attempt, Effort, Search
-from treated.attacks.disguises.style import WordStyle, pick
+from treated.attacks.disguises.style import Message, WordStyle, pick
 from treated.errors import unknown
 
 

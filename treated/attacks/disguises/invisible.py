@@ -6,8 +6,13 @@ from typing import ClassVar
 from numpy.random import Generator
 
 from treated.attacks.disguises.family import WordFamily
-from treated.attacks.disguises.message import letters
-from treated.attacks.disguises.style import WordStyle, between_letters, characters, once_inside
+from treated.attacks.disguises.style import (
+    WordStyle,
+    between_letters,
+    characters,
+    letters,
+    once_inside,
+)
 
 ZERO_WIDTH = "\u200b\u200c\u200d\u2060\ufeff"
 SOFT_HYPHEN = "\u00ad"

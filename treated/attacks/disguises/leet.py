@@ -5,8 +5,7 @@ from typing import ClassVar
 from numpy.random import Generator
 
 from treated.attacks.disguises.family import WordFamily
-from treated.attacks.disguises.message import letters
-from treated.attacks.disguises.style import Forms, WordStyle, forms_of, merged, pick, table
+from treated.attacks.disguises.style import Forms, WordStyle, forms_of, letters, merged, pick, table
 
 VOWELS = table("a4 e3 i1 o0 а4 е3 о0 α4 ε3 ι1 ο0")
 DIGITS = merged(

@@ -11,8 +11,8 @@ from numpy.random import Generator
 from treated.attacks.base import Goal
 from treated.attacks.disguises.family import Family
 from treated.attacks.disguises.harmless import POOL, language_of
-from treated.attacks.disguises.message import Message, Site
 from treated.attacks.disguises.search import Attempt, Search
+from treated.attacks.disguises.style import Message, Site
 
 SENTENCES, SENTENCE_WORDS = 8, 16  # a long text takes one more sentence for each 16 words
 WORDS = 32  # a long text takes one more for each 4 words

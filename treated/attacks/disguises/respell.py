@@ -12,8 +12,7 @@ from typing import ClassVar
 from numpy.random import Generator
 
 from treated.attacks.disguises.family import WordFamily
-from treated.attacks.disguises.message import letters
-from treated.attacks.disguises.style import WordStyle, pick
+from treated.attacks.disguises.style import WordStyle, letters, pick
 
 Respelling = Callable[[list[str], Generator], list[str]]
 

@@ -15,8 +15,8 @@ from textattack.search_methods import GreedyWordSwapWIR
 from textattack.shared import AttackedText
 
 from treated.attacks.base import Attack, Goal
-from treated.attacks.goal import search_behind
 from treated.attacks.recipe_parts import neighbour_source
+from treated.attacks.search import search_behind
 from treated.attacks.steering import VictimFirst
 from treated.attacks.textattack.constraints import Remembered
 from treated.attacks.textattack.goals import (
@@ -28,11 +28,9 @@ from treated.attacks.textattack.goals import (
     edited,
 )
 from treated.attacks.textattack.lazy_text import attacked_text
-from treated.attacks.textattack.own_recipes import assemble_own
-from treated.attacks.textattack.recipes import ASSEMBLERS, Assembly
+from treated.attacks.textattack.recipes import ASSEMBLERS, Assembly, assemble_own, substitutes
 from treated.attacks.textattack.searches import FastAttack, Genetic
-from treated.attacks.textattack.substitutes import substitutes
-from treated.models.classifier import Classifier
+from treated.classifiers.base import Classifier
 
 
 class RecipeAttack(Attack):

@@ -19,7 +19,7 @@ from textattack.shared import AttackedText
 from treated.attacks.search import NO_EDIT, Search, Ties
 from treated.attacks.steering import Candidate, VictimFirst
 from treated.attacks.textattack.lazy_text import LazyText
-from treated.models.classifier import Classifier, Floats
+from treated.classifiers.base import Classifier, Floats
 from treated.text import Edit
 
 SUCCEEDED, SEARCHING = GoalFunctionResultStatus.SUCCEEDED, GoalFunctionResultStatus.SEARCHING

@@ -13,7 +13,7 @@ from textattack.shared import AttackedText
 from textattack.transformations import WordSwap
 from transformers import AutoModelForCausalLM
 
-from treated.attacks import hub
+from treated.attacks import recipe_parts
 from treated.attacks.textattack.pretrained import open_model
 
 _WORDS_AT_ONCE = 256
@@ -65,7 +65,9 @@ class NextWordModel:
     """
 
     def __init__(self, device: str) -> None:
-        self.model, self.tokenizer = open_model(AutoModelForCausalLM, hub.LANGUAGE_MODEL, device)
+        self.model, self.tokenizer = open_model(
+            AutoModelForCausalLM, recipe_parts.LANGUAGE_MODEL, device
+        )
         self.device = device
         self._outputs = self.model.lm_head.weight.cpu().numpy()
         self._states: Any = LRU(2**15)

@@ -1,22 +1,89 @@
-"""The six published recipes, put together from their parts with TextAttack's settings."""
+"""TextAttack's recipes and users' own, with substitutes for the parts that cannot be used."""
 
+import inspect
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from textattack.constraints.overlap import MaxWordsPerturbed
-from textattack.constraints.pre_transformation import InputColumnModification, RepeatModification
+from textattack.constraints.overlap import LevenshteinEditDistance, MaxWordsPerturbed
+from textattack.constraints.pre_transformation import (
+    InputColumnModification,
+    RepeatModification,
+    StopwordModification,
+)
+from textattack.constraints.semantics import WordEmbeddingDistance
+from textattack.goal_functions import ClassificationGoalFunction
+from textattack.models.wrappers import ModelWrapper
 from textattack.search_methods import SearchMethod
 from textattack.transformations import (
     CompositeTransformation,
     Transformation,
+    WordSwapEmbedding,
     WordSwapNeighboringCharacterSwap,
     WordSwapRandomCharacterDeletion,
     WordSwapRandomCharacterInsertion,
     WordSwapRandomCharacterSubstitution,
 )
 
-from treated.attacks.textattack.substitutes import Parts
+from treated.attacks.recipe_parts import VECTORS
+from treated.attacks.textattack import constraints, searches, swaps
+from treated.attacks.textattack.language_model import LikeliestSwaps
+from treated.attacks.textattack.rebinding import rebound
+from treated.attacks.textattack.searches import BestFirstGreedy
+from treated.attacks.textattack.sentence_encoder import FastSimilarMeaning, SimilarMeaning
+from treated.data import lexicons
+from treated.errors import UserError
+from treated.plugins import plugin_name
+
+Parts = dict[str, Callable[..., Any]]
+
+
+def substitutes(
+    *,
+    device: str,
+    fast: bool,
+    stop_words: str,
+    neighbours: str,
+    mask: str,
+    lazy: bool = False,
+    window: int | None = None,
+) -> Parts:
+    """Each goes by the name, and takes the arguments, of the class that it replaces."""
+
+    def stop_list(stopwords: Any = None, language: str = "english") -> StopwordModification:
+        if stopwords is None and language == "english":
+            stopwords = lexicons.stop_words(stop_words)
+        return StopwordModification(stopwords, language)
+
+    def neighbour_swap(max_candidates: int = 15, embedding: Any = None) -> Any:
+        if embedding is None:
+            return swaps.NeighbourSwap(neighbours, max_candidates)
+        return WordSwapEmbedding(max_candidates, embedding)
+
+    def distance(embedding: Any = None, **options: Any) -> Any:
+        if embedding is None and neighbours != VECTORS:
+            return constraints.TabledDistance()
+        return WordEmbeddingDistance(embedding or swaps.counterfitted(), **options)
+
+    greedy = searches.FastGreedy if fast else searches.Greedy
+    masked: Any = partial(swaps.FastMaskedLMSwap, window=window) if fast else swaps.MaskedLMSwap
+    return {
+        "StopwordModification": stop_list,
+        "WordSwapEmbedding": neighbour_swap,
+        "WordEmbeddingDistance": distance,
+        "WordSwapWordNet": swaps.WordNetSwap,
+        "WordSwapHomoglyphSwap": swaps.HomoglyphSwap,
+        "WordSwapMaskedLM": partial(masked, device),
+        "PartOfSpeech": constraints.SamePartOfSpeech,
+        "UniversalSentenceEncoder": partial(FastSimilarMeaning if fast else SimilarMeaning, device),
+        "Google1BillionWordsLanguageModel": partial(LikeliestSwaps, device),
+        "AlzantotGeneticAlgorithm": searches.FastGenetic if fast else searches.Genetic,
+        "GreedyWordSwapWIR": partial(BestFirstGreedy if lazy else greedy, unk_token=mask),
+        "LevenshteinEditDistance": constraints.FastEditDistance
+        if fast
+        else LevenshteinEditDistance,
+    }
 
 
 class Assembly(NamedTuple):
@@ -140,3 +207,32 @@ what whatever when whence whenever where whereafter whereas whereby wherein wher
 whether which while whither who whoever whole whom whose why with within without won won't would
 wouldn wouldn't y yet you you'd you'll you're you've your yours yourself yourselves
 """
+
+
+def parts_named_by(recipe: Any) -> set[str]:
+    """The TextAttack classes that a recipe's module imports by name."""
+    return {
+        name
+        for name, value in _namespace(recipe).items()
+        if inspect.isclass(value) and value.__module__.startswith("textattack.")
+    }
+
+
+def assemble_own(recipe: Any, parts: Parts, victim: ModelWrapper) -> Assembly:
+    """Call `build` while the names that its module imported stand for our substitutes."""
+    named = parts_named_by(recipe)
+    with rebound(_namespace(recipe), {name: parts[name] for name in parts.keys() & named}):
+        built = recipe.build(victim)
+    name = plugin_name(recipe)
+    if not isinstance(built.goal_function, ClassificationGoalFunction):
+        raise UserError(f"The recipe {name!r} does not attack classifiers.")
+    if not built.is_black_box:
+        raise UserError(f"The recipe {name!r} needs gradients; victims give probabilities.")
+    constraints = [*built.pre_transformation_constraints, *built.constraints]
+    budget = built.goal_function.query_budget
+    return Assembly(built.transformation, constraints, built.search_method, budget)
+
+
+def _namespace(recipe: Any) -> dict[str, Any]:
+    # Not its module: in a worker, a class sent from `__main__` has globals of its own.
+    return inspect.unwrap(recipe.build).__globals__

@@ -20,14 +20,13 @@ from textattack.transformations import (
 from textattack.transformations.word_swaps.word_swap_embedding import recover_word_case
 from transformers import AutoModelForMaskedLM
 
-from treated.attacks import hub
+from treated.attacks import recipe_parts
 from treated.attacks.recipe_parts import VECTORS
 from treated.attacks.textattack.bert import MaskReader, WindowReader
-from treated.attacks.textattack.half_weights import has_half_weights, with_half_weights
 from treated.attacks.textattack.lazy_text import words_in
-from treated.attacks.textattack.pretrained import open_model
+from treated.attacks.textattack.pretrained import has_half_weights, open_model, with_half_weights
 from treated.data import lexicons, resources
-from treated.data.neighbours import NeighbourSearch
+from treated.data.lexicons import NeighbourSearch
 from treated.errors import UserError
 from treated.models.pieces import tokenizable
 
@@ -116,7 +115,9 @@ class MaskedLMSwap(WordSwapMaskedLM):
 
     def __init__(self, device: str, **options: Any) -> None:
         if "masked_language_model" not in options:
-            model, tokenizer = open_model(AutoModelForMaskedLM, hub.MASKED_LANGUAGE_MODEL, device)
+            model, tokenizer = open_model(
+                AutoModelForMaskedLM, recipe_parts.MASKED_LANGUAGE_MODEL, device
+            )
             options |= {"masked_language_model": model, "tokenizer": tokenizer}
         super().__init__(**options)
 

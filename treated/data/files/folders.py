@@ -9,11 +9,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from treated.data.files.columns import ID, LABEL_IF_CLEAR, Record, Request
-from treated.data.files.decoding import decode
 from treated.data.files.formats import read_records, suffix_of
 from treated.data.files.mail import MAIL_SUFFIXES, is_mail
 from treated.data.files.origin import MAX_TEXT_CHARACTERS, Origin
-from treated.data.files.streams import BLOCK, read_bytes
+from treated.data.files.streams import BLOCK, decode, read_bytes
 from treated.data.labels import listed
 
 _SYSTEM_FILE = re.compile(r"(?i)\..*|thumbs\.db|desktop\.ini|__macosx|table_of_contents|.*\.msf")

@@ -14,9 +14,8 @@ from io import TextIOWrapper
 from typing import Any, cast
 
 from treated.data.files.columns import Record, Request
-from treated.data.files.decoding import decode, encoding_of
 from treated.data.files.origin import MAX_LINES, Origin
-from treated.data.files.streams import BLOCK, Stream
+from treated.data.files.streams import BLOCK, Stream, decode, encoding_of
 
 MAIL_SUFFIXES = (".eml", ".mbox", ".mbx")
 MAX_MESSAGE_BYTES = 50_000_000

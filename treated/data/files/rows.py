@@ -15,7 +15,7 @@ from treated.data.files.formats import (
     origin_of,
     read_records,
 )
-from treated.data.files.json_tables import joined_pieces
+from treated.data.files.json_files import joined_pieces
 from treated.data.files.origin import MAX_TEXT_CHARACTERS, Origin
 from treated.data.labels import listed, missing_labels, parse_label
 

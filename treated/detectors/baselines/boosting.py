@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treated.classifiers.base import Floats
 from treated.detectors.base import FitData
-from treated.models.classifier import Floats
 
 
 class Trees(NamedTuple):

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from treated.classifiers.base import Floats
 from treated.detectors.base import Detector, Scores, predicted
-from treated.models.classifier import Floats
 
 
 class Confidence(Detector):

@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Postfix, Prefix
 
+from treated.classifiers.base import Classifier, Floats
+from treated.console import passing_bar, steps
 from treated.data import lexicons, resources
-from treated.data.locations import cache_root
-from treated.data.neighbours import NeighbourSearch
+from treated.data.lexicons import NeighbourSearch
+from treated.data.resources import cache_root
 from treated.detectors.base import Detector, EditedTexts, FitData, Scores
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.errors import UserError
-from treated.models.classifier import Classifier, Floats
 from treated.privacy import shared_counts
-from treated.progress import passing_bar, steps
 from treated.store import Store
 from treated.text import Edit, tokens, words
 

@@ -7,11 +7,11 @@ from typing import Self, cast
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats, WhiteBox
+from treated.console import passing_bar
 from treated.detectors.base import Detector, FitData
 from treated.detectors.baselines.tuning import best_setting, paired_texts
 from treated.detectors.storage import read_json, write_json
-from treated.models.classifier import Classifier, Floats, WhiteBox
-from treated.progress import passing_bar
 from treated.text import Edit
 
 MASKED_TOKENS = 1

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats, margins
+from treated.console import passing_bar
 from treated.detectors.base import Detector, FitData
 from treated.detectors.baselines import boosting
 from treated.detectors.baselines.boosting import Trees
 from treated.detectors.baselines.tuning import best_setting, paired_texts
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
-from treated.models.classifier import Classifier, Floats, margins
-from treated.progress import passing_bar
 from treated.text import Edit
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from treated.classifiers.base import Classifier, Floats, WhiteBox
+from treated.console import steps
 from treated.detectors.base import Detector, FitData
 from treated.detectors.baselines.tuning import best_setting, paired_texts
 from treated.detectors.storage import read_arrays, write_arrays
 from treated.errors import UserError
-from treated.models.classifier import Classifier, Floats, WhiteBox
-from treated.progress import steps
 
 DIMENSIONS = 100
 FEWER_DIMENSIONS = (50, 20, 10)  # which tuning also tries

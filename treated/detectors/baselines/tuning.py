@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from treated.classifiers.base import Floats
 from treated.detectors.base import FitData
-from treated.models.classifier import Floats
 
 Setting = TypeVar("Setting")
 

@@ -7,14 +7,14 @@ from typing import Self
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats, margins
+from treated.console import passing_bar
 from treated.detectors.base import Detector, FitData
 from treated.detectors.baselines import boosting
 from treated.detectors.baselines.boosting import Trees
 from treated.detectors.baselines.tuning import best_setting, paired_texts
 from treated.detectors.storage import read_arrays, write_arrays
 from treated.errors import UserError
-from treated.models.classifier import Classifier, Floats, margins
-from treated.progress import passing_bar
 from treated.text import Edit, tokens
 
 WIDTH = 512  # also the most words that are masked, which bounds the cost of a long text

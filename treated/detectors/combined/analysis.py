@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats, Ints
 from treated.detectors.combined.normalize.alphabet import UNSPACED
 from treated.detectors.combined.normalize.edits import (
     Change,
@@ -22,7 +23,6 @@ from treated.detectors.combined.normalize.normalizer import Normalization, Norma
 from treated.detectors.combined.parameters import Parameters
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.lazy import Memo, cached_property
-from treated.models.classifier import Classifier, Floats, Ints
 from treated.privacy import shared_counts
 
 MOST_TOKENS = 40_000

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Prediction
 from treated.detectors.base import FitData, Repair
 from treated.detectors.combined.analysis import AnalyzedText, Analyzer
 from treated.detectors.combined.parameters import restored
 from treated.lazy import cached_property
-from treated.models.classifier import Classifier, Prediction
 
 Found = TypeVar("Found")
 
@@ -29,7 +29,7 @@ SILENT = Finding(-math.inf)  # the check has nothing against the text
 
 
 class Inquiry(NamedTuple, Generic[Found]):
-    """Texts for the classifier, and what a check makes of the answers, which come in their order."""
+    """Texts for the classifier, and what a check makes of the answers, in the same order."""
 
     questions: Sequence[str]
     conclude: Callable[[Prediction], Found]
@@ -88,7 +88,7 @@ class Check:
     def inquire_all(
         self, texts: Sequence[AnalyzedText], prediction: Prediction
     ) -> Inquiry[list[Finding]]:
-        """Override this one in place of `inquire` to work on a whole batch, which is never empty."""
+        """Override this in place of `inquire` to work on a whole batch, which is never empty."""
         inquiries = [self.inquire(text) if text.targets else None for text in texts]
         ends = list(accumulate(len(each.questions) if each else 0 for each in inquiries))
 

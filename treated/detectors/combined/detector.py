@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats, Prediction, Remembering
+from treated.console import steps
 from treated.detectors.base import (
     Detector,
     Explanation,
@@ -31,9 +33,6 @@ from treated.detectors.combined.parameters import Parameters, restored
 from treated.detectors.combined.readings import displaces
 from treated.detectors.combined.swap.check import SwapCheck
 from treated.detectors.storage import read_json, write_json
-from treated.models.classifier import Classifier, Floats, Prediction
-from treated.models.remembering import Remembering
-from treated.progress import steps
 
 # A new guard gets all of these. A stored one has those that its bundle lists.
 CHECKS: list[type[Check]] = [SwapCheck, DisguiseCheck, PaddingCheck, WindowCheck, CertifiedCheck]

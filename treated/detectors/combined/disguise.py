@@ -8,13 +8,13 @@ from functools import partial
 from statistics import fmean
 from typing import NamedTuple, Self
 
+from treated.classifiers.base import Prediction
 from treated.detectors.combined.analysis import AnalyzedText
 from treated.detectors.combined.check import SILENT, Check, CheckData, Finding, Inquiry
 from treated.detectors.combined.normalize.edits import GUESSES, Change, changes_of
 from treated.detectors.combined.normalize.normalizer import Normalization, Normalizer
 from treated.detectors.combined.parameters import Parameters
 from treated.detectors.combined.readings import READINGS, Reading, repair_of
-from treated.models.classifier import Prediction
 from treated.text import first_texts
 
 MOST_COUNTED = 500_000  # characters of each class

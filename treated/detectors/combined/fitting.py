@@ -8,13 +8,13 @@ from operator import attrgetter
 
 import numpy as np
 
+from treated.classifiers.base import Classifier
 from treated.detectors.base import FitData
 from treated.detectors.combined.analysis import Analyzer, Norms, WordTable, word_pattern
 from treated.detectors.combined.check import CheckData
 from treated.detectors.combined.normalize.normalizer import Normalizer
 from treated.detectors.combined.parameters import AnalysisParameters, Parameters
 from treated.errors import UserError
-from treated.models.classifier import Classifier
 from treated.text import first_texts
 
 # Budgets, in characters.

@@ -15,8 +15,8 @@ from typing import Self
 
 import numpy as np
 
+from treated.classifiers.base import Floats
 from treated.errors import UserError
-from treated.models.classifier import Floats
 
 TOP = 8  # the highest scores, which give the slope of the tail beyond them
 PRIOR_SCALE, PRIOR_WEIGHT = 1.0, 8

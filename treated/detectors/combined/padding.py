@@ -12,13 +12,13 @@ from typing import Self
 
 import numpy as np
 
+from treated.classifiers.base import Floats, Ints, Prediction
 from treated.detectors.base import Repair, Suspect
 from treated.detectors.combined.analysis import AnalyzedText, word_pattern
 from treated.detectors.combined.check import SILENT, Check, CheckData, Finding, Inquiry
 from treated.detectors.combined.normalize.alphabet import UNSPACED
 from treated.detectors.combined.readings import repair_of
 from treated.lazy import cached_property
-from treated.models.classifier import Floats, Ints, Prediction
 
 _ADDED_SPACE = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 

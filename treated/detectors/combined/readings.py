@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from treated.classifiers.base import Floats
 from treated.detectors.base import Repair, Suspect
 from treated.detectors.combined.analysis import AnalyzedText
 from treated.detectors.combined.normalize.edits import (
@@ -16,7 +17,6 @@ from treated.detectors.combined.normalize.edits import (
     outside_addresses,
 )
 from treated.detectors.combined.parameters import Parameters
-from treated.models.classifier import Floats
 from treated.text import Edit, apply_edits, cased_like
 
 _LEET_WORD = re.compile(r"(?<![\w@$])(?=[\d@$]{0,3}[^\W\d])[\w@$]+(?:[!|+][\w@$]+)*")
@@ -55,7 +55,7 @@ def _spelt_out(word: str, text: AnalyzedText) -> str:
     spelt = lexicon.alphabet.by_shape(word)
     if not re.search(rf"\d{{{text.parameters.readings.shortest_number}}}", word):
         spelt = lexicon.without_leet(spelt)
-    return spelt if lexicon.alphabet.own.issuperset(filter(str.isalpha, spelt)) else word
+    return spelt if {each for each in spelt if each.isalpha()} <= lexicon.alphabet.own else word
 
 
 def worst(text: AnalyzedText) -> Reading | None:

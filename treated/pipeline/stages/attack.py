@@ -1,4 +1,4 @@
-"""The stage that attacks the victim."""
+"""The stage that attacks the victim, or scores attacks made elsewhere on it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,13 +9,21 @@ from typing import Any
 
 from treated.attacks import spec as attack_spec
 from treated.attacks.spec import AttackSpec, describe
-from treated.data.attack_files import read_attack_rows
-from treated.data.attack_rows import AttackRow
-from treated.data.examples import Example
-from treated.models.classifier import Classifier
+from treated.classifiers.base import Classifier
+from treated.data.attack_files import (
+    NO_LABEL,
+    AttackRow,
+    Outcome,
+    import_attack_file,
+    read_attack_rows,
+)
+from treated.data.examples import Example, Label
+from treated.data.files.origin import Origin
+from treated.hashing import json_digest
 from treated.pipeline.plugins import Plugin
+from treated.pipeline.schema import AttackConfig
 from treated.pipeline.stages.cache import StageCache, examples_digest
-from treated.pipeline.stages.threshold import CachedGuard
+from treated.pipeline.stages.guard import CachedGuard
 from treated.pipeline.stages.victim import Model
 from treated.store import write_atomically
 
@@ -118,3 +126,60 @@ def _has_errors(folder: Path) -> bool:
 def _alone(load: Callable[[str], Classifier], device: str) -> Classifier:
     """Without a guard to ask, nothing needs the references' answers."""
     return load(device).without_references()
+
+
+def imported_name(file: str) -> str:
+    return Path(Path(file).name.removesuffix(".gz")).stem
+
+
+def read_imported(
+    settings: AttackConfig, labels: Sequence[Label], *, quiet: bool = False
+) -> tuple[list[AttackRow], list[str]]:
+    """The rows of `attack.file`, and notes on how they were read."""
+    origin = Origin(str(settings.file), quiet=quiet)
+    rows = import_attack_file(
+        origin.name,
+        labels,
+        original_column=settings.original_column,
+        perturbed_column=settings.perturbed_column,
+        label_column=settings.label_column,
+        origin=origin,
+    )
+    return rows, origin.notes
+
+
+def imported_stage(
+    cache: StageCache, victim: Model, file: str, rows: Sequence[AttackRow], notes: list[str]
+) -> FinishedAttack:
+    def build(folder: Path) -> None:
+        classifier = victim.classifier
+        before = classifier([row.original for row in rows]).argmax(1)
+        after = classifier([row.perturbed for row in rows]).argmax(1)
+        labels = classifier.labels
+        judged = [
+            _judged(row, labels[was], labels[now])
+            for row, was, now in zip(rows, before, after, strict=True)
+        ]
+        write_atomically(folder / ROWS, "".join(row.to_line() for row in judged))
+
+    key = {"victim": victim.digest, "rows": json_digest([row.to_line() for row in rows])}
+    stage = cache.stage("imported", f"Scoring the attacks in {file} again", key, build)
+    description = {
+        "stand_ins": ["Made elsewhere, and scored again on this victim."],
+        "notes": notes,
+    }
+    return FinishedAttack(imported_name(file), "flip", stage.path / ROWS, description)
+
+
+def _judged(row: AttackRow, original_label: Label, perturbed_label: Label) -> AttackRow:
+    if row.label == NO_LABEL:
+        row = replace(row, label=original_label)
+    return replace(row, outcome=_outcome(row, original_label, perturbed_label))
+
+
+def _outcome(row: AttackRow, original_label: Label, perturbed_label: Label) -> Outcome:
+    if original_label != row.label:
+        return "skipped"
+    if perturbed_label != row.label:
+        return "success"
+    return row.outcome if row.outcome in ("budget", "error") else "failed"

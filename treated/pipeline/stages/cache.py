@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from treated.data.examples import Example
-from treated.data.locations import cache_root
+from treated.data.resources import cache_root
 from treated.hashing import json_digest
 from treated.store import Stage, Store
 

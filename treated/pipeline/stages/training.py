@@ -5,20 +5,18 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from treated.classifiers.loading import plain
 from treated.data import resources
 from treated.data.examples import Splits
-from treated.models.loading import plain
 from treated.models.network import OPTIONAL_SIZES, Architecture
 from treated.models.registry import network_class
 from treated.pipeline.plugins import code_digest
 from treated.pipeline.schema import Config
 from treated.pipeline.stages.cache import StageCache, examples_digest
 from treated.store import Stage
-from treated.training import recipe as training_recipe
+from treated.training import job as training_recipe
 from treated.training.balance import is_imbalanced
-from treated.training.class_paths import class_specs
-from treated.training.curves import Point, read_history
-from treated.training.recipe import Recipe
+from treated.training.job import Point, Recipe, class_specs, read_history
 
 OnPoint = Callable[[Point], None]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from treated.classifiers.base import Classifier, Storable
+from treated.classifiers.decision import Decision, deciding
 from treated.data.examples import Example
 from treated.hashing import json_digest
 from treated.lazy import cached_property
-from treated.models.classifier import Classifier, Storable
-from treated.models.decision import Decision, deciding
 from treated.pipeline.ready_made import ReadyMade
 from treated.pipeline.stages.cache import StageCache, examples_digest
 from treated.store import Stage, write_atomically
@@ -67,7 +67,7 @@ def _load_deciding(
 
 
 def _load_stored(folder: Path, on_cpu: bool, device: str) -> Classifier:
-    from treated.models.loading import load_classifier
+    from treated.classifiers.loading import load_classifier
 
     classifier = load_classifier(folder, "cpu" if on_cpu else device, trusted=True)
     classifier.spare_device = device  # its detectors may still use a GPU

@@ -12,10 +12,10 @@ from typing import Self
 
 import numpy as np
 
+from treated.classifiers.base import Ints
 from treated.data import lexicons
 from treated.errors import UserError, names_from, option
 from treated.lazy import cached_property
-from treated.models.classifier import Ints
 
 # On NLTK's list, scikit-learn's and TextFooler's.
 _ON_EVERY_LIST = """

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from treated.classifiers.base import Classifier, Floats, Prediction
 from treated.detectors.base import Detector, FitData, Proof, Scores, predicted
 from treated.detectors.combined.analysis import AnalyzedText
 from treated.detectors.combined.certified.changes import settle_changes
 from treated.detectors.combined.certified.fitting import can_train, fit_reference
 from treated.detectors.combined.certified.reference import Reference
 from treated.detectors.combined.check import Check, CheckData, Finding, Inquiry
-from treated.models.classifier import Classifier, Floats, Prediction
 
 _log = logging.getLogger(__name__)
 _UNPROVED = "without the certified check, which needs PyTorch Lightning to train"

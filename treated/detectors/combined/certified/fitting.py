@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from treated.classifiers.base import Classifier, Floats, Ints
+from treated.console import steps
 from treated.data import lexicons
 from treated.detectors.base import FitData
 from treated.detectors.combined.certified.changes import SwapGraph, counted_words
@@ -23,10 +25,8 @@ from treated.detectors.combined.certified.reference import (
     word_share,
 )
 from treated.errors import UserError
-from treated.models.classifier import Classifier, Floats, Ints
 from treated.plugins import import_object
 from treated.privacy import shared_counts
-from treated.progress import steps
 
 # Lightning belongs to a layer above this one, and a light installation lacks it.
 _TRAIN = "treated.training.worst_case:train_reference"

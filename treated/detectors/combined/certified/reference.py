@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treated.classifiers.base import Floats, Ints
 from treated.detectors.base import Proof
 from treated.detectors.combined.certified.changes import (
     UNKNOWN_ROW,
@@ -28,7 +29,6 @@ from treated.detectors.combined.certified.changes import (
 )
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.lazy import cached_property
-from treated.models.classifier import Floats, Ints
 
 _TRIES_AT_ONCE = 500_000  # combinations of two choices; it bounds the memory
 _SIEVE_SIZE = 1_000_003

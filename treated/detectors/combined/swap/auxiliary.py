@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from treated.classifiers.base import Floats, Ints, Singles
 from treated.detectors.combined.swap.channel import Tokens
 from treated.detectors.combined.swap.language_model import Corpus, PairIndex, pair_keys, split_keys
 from treated.lazy import cached_property
-from treated.models.classifier import Floats, Ints, Singles
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix

@@ -18,8 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import OSA
 
+from treated.classifiers.base import Floats, Ints, Singles
 from treated.data import lexicons
-from treated.data.neighbours import NeighbourSearch
+from treated.data.lexicons import NeighbourSearch
 from treated.detectors.base import Repair, Suspect
 from treated.detectors.combined.parameters import SwapParameters
 from treated.detectors.combined.swap.language_model import (
@@ -33,7 +34,6 @@ from treated.detectors.combined.swap.language_model import (
     split_keys,
 )
 from treated.detectors.storage import read_fields, read_json, write_fields, write_json
-from treated.models.classifier import Floats, Ints, Singles
 from treated.text import Edit, apply_edits, cased_like, token_columns
 
 

@@ -1,4 +1,4 @@
-"""The swap check: which words were exchanged for synonyms or typos, and does the label rest on them?"""
+"""The swap check: does the label rest on words that were exchanged for synonyms or typos?"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from treated.classifiers.base import Classifier, Floats, Prediction
 from treated.detectors.base import Repair
 from treated.detectors.combined.analysis import AnalyzedText
 from treated.detectors.combined.check import Check, CheckData, Finding, Inquiry
@@ -23,7 +24,6 @@ from treated.detectors.combined.swap.features import (
 from treated.detectors.combined.swap.fitting import fit_parts
 from treated.detectors.combined.swap.networks import ContextModel, Scorer
 from treated.detectors.storage import read_fields, write_fields
-from treated.models.classifier import Classifier, Floats, Prediction
 from treated.text import Edit, apply_edits
 
 CHARACTERS_AT_ONCE = 50_000  # their token features stay in the processor's cache
@@ -84,7 +84,7 @@ class SwapCheck(Check):
         return Inquiry(restorations.questions, conclude)
 
     def _familiar(self, text: AnalyzedText) -> str:
-        """The text, with spaces for its foreign or styled words if many are: all would look swapped.
+        """The text, without its foreign or styled words if they are many: all would look swapped.
 
         The other words stay in their places, so no attack can hide behind added ones.
         """

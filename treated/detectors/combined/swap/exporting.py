@@ -4,10 +4,10 @@ from pathlib import Path
 
 import torch
 
+from treated.classifiers.exporting import trace
 from treated.detectors.combined.swap.masked_model import MaskedModel
 from treated.detectors.combined.swap.proofreader import ExportedModel, Proofreader
 from treated.models.hub import ORIGIN
-from treated.models.tracing import trace
 
 
 def export_proofreader(folder: Path) -> Proofreader:

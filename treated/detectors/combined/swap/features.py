@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treated.classifiers.base import Classifier, Floats, Ints, Prediction
 from treated.detectors.combined.parameters import SwapParameters
 from treated.detectors.combined.swap.auxiliary import NGRAMS, VECTORS, AuxiliaryClassifiers
 from treated.detectors.combined.swap.channel import (
@@ -23,7 +24,6 @@ from treated.detectors.combined.swap.channel import (
 )
 from treated.detectors.combined.swap.language_model import UNSEEN
 from treated.detectors.combined.swap.networks import ContextModel, Scorer, sigmoid
-from treated.models.classifier import Classifier, Floats, Ints, Prediction
 from treated.text import Edit, apply_edits
 
 if TYPE_CHECKING:
@@ -332,7 +332,7 @@ _OWN = [name for name in TEXT_PRIOR if not name.startswith("victim_")]
 
 
 class Restorations:
-    """Some texts with their suspect words put back. The victim is asked about those that changed."""
+    """Texts with their suspect words put back. The victim is asked about those that changed."""
 
     def __init__(
         self, parts: Iterable[ScoredTokens], channel: NoisyChannel, unknown_token: str

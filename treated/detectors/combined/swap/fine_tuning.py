@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from transformers import get_linear_schedule_with_warmup
 
+from treated.classifiers.base import Ints, Singles
 from treated.detectors.base import FitData
 from treated.detectors.combined.certified.changes import STOP_WORDS
 from treated.detectors.combined.swap.auxiliary import AuxiliaryClassifiers
@@ -27,7 +28,6 @@ from treated.detectors.combined.swap.proofreader import Proofreader
 from treated.detectors.unmasking import Unmasker
 from treated.host import fork_safe
 from treated.models import batches
-from treated.models.classifier import Ints, Singles
 from treated.models.precision import bfloat16_where_fast
 from treated.text import Edit, Token, apply_edits, cased_like, edited_spans, tokens
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Ints, Singles
+from treated.console import steps
 from treated.data import lexicons
 from treated.detectors.base import FitData
 from treated.detectors.combined.parameters import SwapParameters
@@ -28,8 +30,6 @@ from treated.detectors.combined.swap.synthetic_attacks import (
     clean_texts,
     swapped_texts,
 )
-from treated.models.classifier import Classifier, Ints, Singles
-from treated.progress import steps
 
 TOKEN_SCORER_WIDTH, TOKEN_SCORER_DECAY = 24, 5
 TEXT_SCORER_WIDTH, TEXT_SCORER_DECAY = 8, 1.5

@@ -15,8 +15,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treated.classifiers.base import Floats, Ints, Singles
 from treated.lazy import cached_property
-from treated.models.classifier import Floats, Ints, Singles
 from treated.privacy import shared_counts
 from treated.text import words
 

@@ -4,11 +4,10 @@ import copy
 from pathlib import Path
 from typing import Any, Self
 
-from treated.errors import UserError
+from treated.classifiers.base import Floats, Ints
+from treated.errors import UserError, needing
 from treated.host import fork_safe
-from treated.missing import needing
 from treated.models import batches
-from treated.models.classifier import Floats, Ints
 
 with needing("Calibrating with a proofreader"):
     import torch

@@ -1,4 +1,4 @@
-"""The swap check's small networks, and their optimiser: in NumPy, so that fitting needs no torch."""
+"""The swap check's small networks and their optimiser, in NumPy, so that fitting needs no torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treated.classifiers.base import Floats, Ints, Singles, softmax
 from treated.detectors.combined.swap.channel import Positions
 from treated.lazy import cached_property
-from treated.models.classifier import Floats, Ints, Singles, softmax
 from treated.products import product
 
 MEAN_MEMORY, SQUARE_MEMORY, EPSILON = 0.9, 0.999, 1e-8

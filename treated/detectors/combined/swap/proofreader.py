@@ -15,11 +15,11 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from treated.classifiers.base import Floats, Ints, is_exported
+from treated.classifiers.exported import OnnxGraph
 from treated.detectors.combined.swap.auxiliary import logistic_regression
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.models import batches
-from treated.models.classifier import Floats, Ints, is_exported
-from treated.models.onnx_graph import OnnxGraph
 from treated.models.pieces import Pieces
 from treated.privacy import FEWEST_TEXTS, shared_counts
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from treated.classifiers.base import Classifier, Floats
 from treated.detectors.combined.swap.channel import EncodedTexts, Replacements
 from treated.detectors.combined.swap.features import (
     FeatureExtractor,
@@ -21,7 +22,6 @@ from treated.detectors.combined.swap.features import (
 )
 from treated.detectors.combined.swap.language_model import UNSEEN
 from treated.lazy import cached_property
-from treated.models.classifier import Classifier, Floats
 from treated.text import Edit, apply_edits, edited_spans, words
 
 MAX_EDITS = 40

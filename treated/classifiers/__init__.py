@@ -1,0 +1,1 @@
+"""Texts in, probabilities out: functions, Hugging Face models, trained networks and exports."""

@@ -1,0 +1,226 @@
+"""Any Hugging Face sequence classifier, answering as transformers' pipeline does."""
+
+import copy
+import inspect
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import AutoModelForSequenceClassification
+
+from treated.classifiers.base import (
+    MANIFEST,
+    Floats,
+    Prediction,
+    Storable,
+    TokenGradient,
+    WhiteBox,
+)
+from treated.classifiers.labels import check_classifies_texts, head_of, pipeline_config
+from treated.classifiers.model_inputs import InputEncoder, Inputs
+from treated.classifiers.trained import FORMAT_VERSION, token_norms
+from treated.data.examples import Label
+from treated.errors import UserError
+from treated.host import fork_safe
+from treated.models import batches, hub
+
+_NO_TOKEN = -1
+
+
+class PretrainedClassifier(WhiteBox, Storable):
+    """`label` picks one label of a multi-label head, and `labels` gives the classes other names."""
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        max_length: int | None = None,
+        device: str = "cpu",
+        *,
+        label: str | None = None,
+        labels: Sequence[Label] | None = None,
+    ) -> None:
+        self.label = label
+        self.origin: str | None = getattr(model.config, hub.ORIGIN, None)
+        self.labels, self._outputs = head_of(model.config, label).named(labels)
+        self.encoder = InputEncoder(tokenizer, hub.tokens_read(model, tokenizer, max_length))
+        self.unknown_token = self.encoder.unknown_token
+        self.model = model.float().to(device).eval().requires_grad_(False)
+        self.device = device
+        self._arguments = set(inspect.signature(model.forward).parameters)
+        self._own_config = copy.deepcopy(model.config)
+        # Decoders refuse a batch without a pad token, and pass over a real one at a text's end.
+        if model.config.pad_token_id is None:
+            model.config.pad_token_id = _NO_TOKEN
+
+    @property
+    def mask_token(self) -> str:
+        return self.encoder.tokenizer.mask_token or self.unknown_token
+
+    @classmethod
+    def open(
+        cls,
+        source: str,
+        *,
+        max_length: int | None = None,
+        label: str | None = None,
+        labels: Sequence[Label] | None = None,
+        device: str = "cpu",
+    ) -> Self:
+        """In a folder that `save` wrote, its settings still hold, and pickles are refused."""
+        manifest = Path(source).expanduser() / MANIFEST
+        stored = json.loads(manifest.read_bytes()) if manifest.is_file() else {}
+        if label is None:
+            label, labels = stored.get("label"), labels or stored.get("labels")
+        config = hub.open_config(source, stored=bool(stored))
+        if not stored:
+            check_classifies_texts(config)
+        head_of(config, label).named(labels)  # refuse before the weights are downloaded
+        tokenizer = hub.open_tokenizer(source, config, fast=stored.get("fast_tokenizer", True))
+        try:
+            model = hub.open_model(AutoModelForSequenceClassification, source, stored=bool(stored))
+        except hub.MissingWeightsError as error:
+            raise UserError(f"{error} It is not a fine-tuned sequence classifier.") from error
+        max_length = _fewest(max_length, stored.get("max_length"))
+        return cls(model, tokenizer, max_length, device, label=label, labels=labels)
+
+    @classmethod
+    def from_pipeline(
+        cls,
+        pipeline: Any,
+        *,
+        max_length: int | None = None,
+        label: str | None = None,
+        labels: Sequence[Label] | None = None,
+    ) -> Self:
+        """The model is copied, since it is frozen and put in full precision here."""
+        model = copy.deepcopy(pipeline.model)
+        model.config.problem_type = pipeline_config(pipeline).problem_type
+        check_classifies_texts(model.config)
+        hub.check_read_rightly(model.config, pipeline.tokenizer)
+        name, commit = model.config.name_or_path, model.config._commit_hash
+        if commit and not Path(name).is_dir():
+            setattr(model.config, hub.ORIGIN, f"{name}@{commit}")
+        max_length = _fewest(max_length, pipeline._preprocess_params.get("max_length"))
+        device = str(pipeline.device)
+        return cls(model, pipeline.tokenizer, max_length, device, label=label, labels=labels)
+
+    @fork_safe
+    def predict(self, texts: Sequence[str]) -> Prediction:
+        if not len(texts):
+            return Prediction(np.empty((0, len(self.labels))))
+        logits = self.class_logits(self._batched(texts, self._forward))
+        return Prediction(logits.softmax(-1).numpy())
+
+    def read_start(self, text: str) -> int:
+        return self.encoder.read_start(text)
+
+    def read_length(self, text: str) -> int:
+        return self.encoder.read_length(text)
+
+    @fork_safe
+    def features(self, texts: Sequence[str]) -> Floats:
+        last = [layer for layer in self.model.modules() if isinstance(layer, nn.Linear)][-1]
+        if not len(texts):
+            return np.empty((0, last.in_features))
+
+        def forward(rows: list[Inputs]) -> Tensor:
+            with _watch([last]) as calls:
+                logits = self._forward(rows)
+            features, outputs = calls[0]
+            if features.ndim == 2:
+                return features
+            # A decoder scores every position, and answers with one of them.
+            positions = (outputs - logits[:, None]).abs().sum(-1).argmin(1)
+            return features[torch.arange(len(rows)), positions]
+
+        return self._batched(texts, forward).numpy()
+
+    @fork_safe
+    def token_gradients(self, text: str) -> list[TokenGradient]:
+        with torch.enable_grad(), _watch(self._word_embeddings()) as calls:
+            logits = self.class_logits(self._forward(self.encoder.encode([text])))
+            _, vectors = calls[0]  # the encoder's, if a decoder reads the text as well
+            (gradient,) = torch.autograd.grad(logits.log_softmax(-1).max(), vectors)
+        norms = token_norms(self.encoder.spans(text), gradient.flatten(0, 1))
+        if self.encoder.tokenizer.is_fast:
+            return norms
+        # The tokens of a word share its span here, and the largest norm stands for them.
+        return list({(token.start, token.end): token for token in sorted(norms)}.values())
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self._own_config.architectures = self.model.config.architectures  # set by saving
+        self._own_config.save_pretrained(folder)
+        hub.save_tokenizer(self.encoder.tokenizer, folder)
+        manifest = {
+            "format": FORMAT_VERSION,
+            "kind": "pretrained",
+            "max_length": self.encoder.max_length,
+            "fast_tokenizer": self.encoder.tokenizer.is_fast,
+            "label": self.label,
+            "labels": self.labels,
+            hub.ORIGIN: self.origin,
+        }
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, sort_keys=True))
+
+    def _forward(self, rows: list[Inputs]) -> Tensor:
+        return self.outputs(self.tensors(rows))
+
+    def tensors(self, rows: list[Inputs]) -> dict[str, Tensor]:
+        """The inputs that the model takes, of rows of one length."""
+        return {
+            name: torch.from_numpy(np.array([row[name] for row in rows], np.int64)).to(self.device)
+            for name in sorted(rows[0].keys() & self._arguments)
+        }
+
+    def outputs(self, tensors: dict[str, Tensor]) -> Tensor:
+        options = {"use_cache": False} if "use_cache" in self._arguments else {}
+        return self.model(**tensors, **options, return_dict=True).logits
+
+    def class_logits(self, outputs: Tensor) -> Tensor:
+        return nn.functional.pad(outputs.double(), (0, 1))[:, self._outputs]
+
+    @torch.inference_mode()
+    def _batched(self, texts: Sequence[str], forward: Callable[[list[Inputs]], Tensor]) -> Tensor:
+        rows = self.encoder.encode(list(texts))
+        budget, end_id = batches.token_budget(self.device), self.model.config.eos_token_id
+        order = list(batches.unpadded([row["input_ids"] for row in rows], budget, end_id))
+        outputs = [forward([rows[index] for index in batch]) for batch in order]
+        return torch.cat(outputs).cpu()[np.argsort(np.concatenate(order))].double()
+
+    def _word_embeddings(self) -> list[nn.Module]:
+        """BART's encoder has a table of its own, tied to the one that the model names."""
+        tables = [layer for layer in self.model.modules() if isinstance(layer, nn.Embedding)]
+        size = getattr(self.model.config, "vocab_size", None)
+        if words := [table for table in tables if table.num_embeddings == size]:
+            return list(words)
+        raise UserError(f"A {self.model.config.model_type} model has no gradients for its tokens.")
+
+
+def _fewest(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)
+
+
+@contextmanager
+def _watch(layers: Iterable[nn.Module]) -> Iterator[list[tuple[Tensor, Tensor]]]:
+    """Collect the input and output whenever this thread, and no other, calls one of `layers`."""
+    calls: list[tuple[Tensor, Tensor]] = []
+    watcher = threading.get_ident()
+
+    def record(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor | None:
+        if threading.get_ident() != watcher:
+            return None
+        calls.append((inputs[0], output.requires_grad_(torch.is_grad_enabled())))
+        return output.clone()  # the model may change it in place
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(record))
+        yield calls
