@@ -124,7 +124,7 @@ FILES: dict[str, Writer] = {
         lambda: [MAIL, "Content-Type: image/png\n\n", (noise(76) + "\n") * 640_000]
     ),
     "short-lines.eml": text(lambda: [MAIL, "\n", "a\n" * 10 * MB]),
-    "open-tags.eml": text(lambda: [MAIL, "Content-Type: text/html\n\n", "<a " * 190_000]),
+    "open-tags.eml": text(lambda: [MAIL, "Content-Type: text/html\n\n", "<div>" * 29_000]),
 }
 
 

@@ -9,7 +9,7 @@ from treated.cli import main
 
 def test_help_imports_nothing_heavy():
     code = (
-        "import sys; from treated.cli import build_parser; print(build_parser().format_help()); "
+        "import sys; from treated.cli import main; main(['--help']); "
         "print(sorted({'torch', 'numpy', 'omegaconf', 'pandas'} & set(sys.modules)))"
     )
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
@@ -23,6 +23,7 @@ def test_help_imports_nothing_heavy():
         ("model.refs=3", "model.references"),
         ("trainer.max_epoch=3", "trainer.max_epochs"),
         ("attack.examples=ten", "attack.examples"),
+        ("model.network=roberta", "fixed width"),
         ("model.references=7", "does not divide"),
         ("model.aggregation=whole", "'mask' or 'additive'"),
         ("data.train=absent.csv", "absent.csv"),
@@ -53,3 +54,32 @@ def test_a_users_error_is_one_message_before_any_work(
 def test_a_missing_file_is_named(arguments, capsys):
     assert main(arguments) == 2
     assert "absent" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named", "foreign"),
+    [
+        (["train", "demo", "data.train=two.csv"], "data.text_column", "--"),
+        (["detect", "guard", "two.csv"], "--text-column", "data."),
+        (["calibrate", "my:model", "two.csv", "--out", "guard"], "--text-column", "data."),
+    ],
+)
+def test_a_hint_names_an_option_of_the_command_that_was_run(
+    arguments, named, foreign, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "two.csv").write_text("body,comment,label\nsee you at ten,thanks a lot then,a\n")
+    assert main(arguments) == 2
+    message = capsys.readouterr().err
+    assert named in message and foreign not in message
+
+
+@pytest.mark.parametrize(
+    ("typed", "names"),
+    [("a b --fpr 0.2", ["a", "b"]), ("a,b", ["a", "b"]), ("a --lexicons b", ["a", "b"]), ("", [])],
+)
+def test_a_list_flag_takes_every_name_up_to_the_next_flag(typed, names, monkeypatch):
+    given = {}
+    monkeypatch.setattr("treated.guard.commands.calibrate", lambda *_, **flags: given.update(flags))
+    assert main(["calibrate", "m", "f", "--out", "g", "--lexicons", *typed.split()]) == 0
+    assert (given["lexicons"], given["certify"]) == (names, None)

@@ -4,11 +4,13 @@ A password, a number or a name is seldom in several texts. So whatever lists wor
 them, lists only those that `FEWEST_TEXTS` different texts share, and never in order of first use.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 FEWEST_TEXTS = 3
+_GAPS = re.compile(r"[\W_]+")
 
 Word = TypeVar("Word", str, int)
 
@@ -18,13 +20,13 @@ def shared_counts(
 ) -> dict[Word, int]:
     """How often each word occurs that `fewest` texts share: the commonest first, then by spelling.
 
-    Copies of a text count as one of those texts.
+    Texts that differ only in case, spaces or punctuation count as one of those texts.
     """
     counts, holders, seen = Counter[Word](), Counter[Word](), set()
     for text in texts:
         counts.update(words := list(split(text)))
-        if text not in seen:
-            seen.add(text)
+        if (key := _GAPS.sub("", text.lower()) if fewest > 1 else text) not in seen:
+            seen.add(key)
             holders.update(set(words))
     shared = sorted(word for word in counts if holders[word] >= fewest)
     return {word: counts[word] for word in sorted(shared, key=counts.__getitem__, reverse=True)}

@@ -148,3 +148,28 @@ def test_one_mailbox_has_no_labels_and_no_attacks(tmp_path):
         list(read_rows(tmp_path / "a.mbox", labelled=True))
     with pytest.raises(UserError, match="this is mail"):
         import_attack_file(tmp_path / "a.mbox", ["ham", "spam"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("text/html", "<!-->free prize"),
+        ("text/html", "<!-- x --!>free prize"),
+        ("text/plain; format=flowed; delsp=yes", "fr \nee prize"),
+    ],
+)
+def test_a_body_is_read_as_a_mail_program_shows_it(kind, body, tmp_path):
+    (tmp_path / "a.eml").write_text(f"From: a@b.c\nSubject: Hi\nContent-Type: {kind}\n\n{body}")
+    assert [row.text for row in read_rows(tmp_path / "a.eml", labelled=False)] == [
+        "Hi\n\nfree prize"
+    ]
+
+
+def test_a_sentence_with_a_time_starts_no_message(tmp_path):
+    line = "From Monday we open at 09:30 each day."
+    (tmp_path / "a.mbox").write_text(
+        f"From a@b.c Mon Jan  5 10:00:00 2026\nSubject: Hi\n\n{line}\n\n" * 2
+    )
+    assert [row.text for row in read_rows(tmp_path / "a.mbox", labelled=False)] == [
+        f"Hi\n\n{line}"
+    ] * 2

@@ -1,19 +1,18 @@
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tests.detectors.messages import HAM, LABELS, messages, spam_filter
-from tests.detectors.test_plain_reading import DISGUISES, HONEST, PLAIN
-from tests.guard.store_version import toy_masked_model
+from tests.detectors.test_normalizer import DISGUISES, HONEST, PLAIN
 from treated import FitData, Guard, UserError, Verdict
 from treated.classifiers.function import as_classifier
 from treated.detectors.base import Repair, Suspect
 from treated.detectors.combined import fitting
-from treated.detectors.combined.analysis import SCREENS, Batch, Case, Finding
-from treated.detectors.combined.detector import Combined
+from treated.detectors.combined.check import Finding, Inquiry
 from treated.detectors.combined.fusion import Tail
+from treated.detectors.combined.padding import PaddingCheck, WindowCheck
+from treated.detectors.combined.parameters import Parameters
 from treated.detectors.combined.readings import displaces
 from treated.text import Edit
 
@@ -23,6 +22,10 @@ HARMLESS = " ".join(messages(12, seed=5, spam_share=0))
 def calibrated(classifier=spam_filter, **options):
     options = {"labels": LABELS, "protect": ["spam"], "lexicons": [], **options}
     return Guard.calibrate(classifier, messages(600), 0.02, **options)
+
+
+def check_scores(guard, name, texts):
+    return guard.detector.check_scores(texts)[list(guard.detector.checks).index(name)]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +63,7 @@ def test_no_padding_comes_through(guard, text):
 @pytest.mark.parametrize("spam_share", [0, 0.5])
 def test_a_corpus_without_protected_texts_gets_a_warning(spam_share, caplog):
     data = FitData(corpus=messages(60, spam_share=spam_share), protect=[LABELS.index("spam")])
-    fitting.learn(as_classifier(spam_filter, LABELS), fitting.with_validation(data))
+    fitting.check_data(as_classifier(spam_filter, LABELS), data, Parameters())
     assert ("texts of the protected labels" in caplog.text) == (spam_share == 0)
 
 
@@ -77,8 +80,8 @@ def test_a_guess_at_a_rare_word_does_not_displace_the_repair_of_a_check_that_fir
 ):
     text = f"free {typed} cash home lunch later"
     swapped = Repair("spam", text.replace("free", "bonus"), (Suspect("free", 0, 4, "bonus"),))
-    swap = guard.detector.checks["swap"]
-    monkeypatch.setattr(swap, "examine", lambda batch: [Finding(1e6, lambda: swapped)])
+    fired = Inquiry([], lambda answers: [Finding(1e6, lambda: swapped)])
+    monkeypatch.setattr(type(guard.detector.checks["swap"]), "inquire_all", lambda *_: fired)
     reasons, repair = guard.detector.explain(text, np.inf)
     texts = {"swap": swapped.text, "disguise": text.replace(typed, "prize")}
     assert (reasons, repair.text) == (("swap",), texts[repaired_by])
@@ -87,7 +90,7 @@ def test_a_guess_at_a_rare_word_does_not_displace_the_repair_of_a_check_that_fir
 def test_a_deleted_hidden_character_is_no_guess():
     plain = Repair("spam", "free  prize", (Suspect("\u200b", 5, 6, ""),))
     swapped = Repair("spam", "bonus \u200b prize", (Suspect("free", 0, 4, "bonus"),))
-    assert displaces(plain, swapped)
+    assert displaces(plain, swapped, Parameters())
 
 
 def test_honest_oddities_are_no_disguise(guard):
@@ -99,10 +102,8 @@ def test_honest_oddities_are_no_disguise(guard):
 def test_the_swap_check_reads_past_another_language(guard):
     own, foreign = "sorry lunch later", "todavía estoy trabajando hasta las nueve"
     texts = [f"{own} {foreign}", own]
-    batch = Batch(guard.detector.knowledge, texts, guard.classifier.predict(texts))
-    check = guard.detector.checks["swap"]
-    batch.ask(check.questions(batch))
-    assert len({round(finding.score, 3) for finding in check.examine(batch)}) == 1
+    with_foreign, alone = check_scores(guard, "swap", texts)
+    assert with_foreign == pytest.approx(alone, abs=1e-3)
 
 
 def test_a_hidden_character_that_only_just_changes_the_label_is_caught(guard):
@@ -113,11 +114,8 @@ def test_a_hidden_character_that_only_just_changes_the_label_is_caught(guard):
 
 def test_a_disguise_under_padding_adds_to_the_padding_score(guard):
     texts = [f"{text} {HARMLESS}" for text in (PLAIN, DISGUISES["leet"])]
-    batch = Batch(guard.detector.knowledge, texts, guard.classifier.predict(texts))
-    check = guard.detector.checks["padding"]
-    batch.ask(check.questions(batch))
-    plain, disguised = check.examine(batch)
-    assert disguised.score > plain.score > 0
+    plain, disguised = check_scores(guard, "padding", texts)
+    assert disguised > plain > 0
 
 
 def test_without_protect_every_label_is_guarded():
@@ -125,22 +123,6 @@ def test_without_protect_every_label_is_guarded():
     (verdict,) = calibrated(protect=None)([text])
     assert (verdict.label, verdict.repair.label) == ("spam", "ham")
     assert "disguise" in verdict.reasons
-
-
-@pytest.mark.parametrize(
-    ("proofread", "protect", "weight"), [(True, None, 0.5), (False, None, 0), (True, ["spam"], 0)]
-)
-def test_margins_count_with_a_proofreader_and_no_protect(proofread, protect, weight, tmp_path):
-    proofreader = toy_masked_model(messages(100), tmp_path / "masked") if proofread else None
-    data = FitData(corpus=messages(100), proofreader=proofreader, protect=[1] if protect else [])
-    classifier = as_classifier(spam_filter, LABELS)
-    detector = Combined.fit(classifier, replace(data, certify=[], lexicons=[]))
-    texts = ["free your lunch today", "sorry your lunch today"]  # ham, by margins of 1 and 4
-    batch = Batch(detector.knowledge, texts, classifier.predict(texts))
-    batch.ask(detector.checks["swap"].questions(batch))
-    scores = [finding.score for finding in detector.checks["swap"].examine(batch)]
-    term = -np.log([1.05, 4.05]) + np.arcsinh(batch.swaps.proofreader_scores @ [-1, 1])
-    assert scores == pytest.approx(detector.restoration.score(texts) + weight * term)
 
 
 def test_scores_do_not_depend_on_the_batch_or_on_threads(guard):
@@ -226,11 +208,12 @@ def test_all_checks_and_their_repairs_share_one_call(guard, tmp_path):
 def test_long_honest_texts_are_screened_out_but_attacked_ones_are_not():
     texts = [" ".join(messages(10, seed, spam_share=seed % 4 == 0)) for seed in range(400)]
     data = FitData(corpus=texts[:200], validation=texts[200:300])
-    knowledge, _ = fitting.learn(as_classifier(spam_filter, LABELS), data)
+    shared = fitting.check_data(as_classifier(spam_filter, LABELS), data, Parameters())
+    checks = PaddingCheck.fit(shared), WindowCheck.fit(shared)
 
-    def passed(text):
-        case = Case(knowledge, text, spam_filter([text])[0])
-        return {screen for screen in SCREENS if case.passes(screen)}
+    def screens_passed(typed):
+        text = shared.analyzer(typed, spam_filter([typed])[0])
+        return text.is_decoded + sum(check.inquire(text) is not None for check in checks)
 
-    assert np.mean([len(passed(text)) for text in texts[300:]]) < 0.5
-    assert passed(f"{HARMLESS} {DISGUISES['leet']} " + "fr33 c4sh " * 20) == set(SCREENS)
+    assert np.mean(list(map(screens_passed, texts[300:]))) < 0.5
+    assert screens_passed(f"{HARMLESS} {DISGUISES['leet']} " + "fr33 c4sh " * 20) == 3

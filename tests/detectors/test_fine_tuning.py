@@ -26,7 +26,7 @@ def masked_model(tmp_path_factory):
 
 def tuned(source, copies):
     proofreader = Proofreader.open(source, REVIEWS, 2, "cpu")
-    proofreader.fine_tune(LESSONS * copies, np.random.default_rng(0))
+    fine_tuning.fine_tune(proofreader, LESSONS * copies, np.random.default_rng(0))
     return proofreader
 
 

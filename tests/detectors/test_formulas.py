@@ -11,11 +11,12 @@ from sklearn.ensemble import GradientBoostingClassifier
 
 from tests.detectors.toys import Panel, Sentiment
 from treated.classifiers.base import Prediction
+from treated.compat.detectors import GradMaskV1
 from treated.detectors.base import FitData
 from treated.detectors.baselines import boosting, rde, wdr
 from treated.detectors.baselines.boosting import Trees
 from treated.detectors.baselines.confidence import Confidence
-from treated.detectors.baselines.gradmask import GradMask, GradMaskV1
+from treated.detectors.baselines.gradmask import GradMask
 from treated.detectors.baselines.tuning import best_setting
 from treated.detectors.treated import Stm, Treated, TreatedMargin
 from treated.errors import UserError

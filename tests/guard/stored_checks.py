@@ -1,8 +1,8 @@
 """What each check of `combined` makes of some texts, in bundles that a release stored.
 
 The bundles in fixtures/checks were written by commit a5c66fc, from made-up messages and sentences
-of the manual. Their texts are disguised and padded in many ways, so that a change in a number that
-scoring uses shows in one of them: `python tests/guard/double_constants.py` tries that.
+of the manual. Their texts are disguised and padded in many ways, so that a change in a check
+shows in one of them.
 """
 
 import json

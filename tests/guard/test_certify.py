@@ -16,13 +16,16 @@ from treated.data import lexicons
 from treated.data.datasets import load_splits
 from treated.detectors.base import Proof
 from treated.detectors.combined.certified import check as certified
+from treated.detectors.combined.certified import fitting
 from treated.detectors.combined.certified.changes import STOP_WORDS
-from treated.detectors.combined.fusion import SHARES, settle_shares
+from treated.detectors.combined.detector import default_shares
+from treated.detectors.combined.fusion import settle_shares
 from treated.errors import UserError
 from treated.evaluation.attacks import is_covered
 from treated.report.figures import figures
 from treated.text import words
 
+SHARES = default_shares(protecting=False)
 LABELS = ["food", "sport", "weather", "music"]
 TOPICS = [
     ["bread", "cheese", "soup", "onion"],
@@ -154,15 +157,15 @@ def test_names_from_an_iterator_are_not_lost():
 
 
 def test_shares_that_are_not_named_divide_the_rest():
-    shares = settle_shares({"certified": 0.8}, protecting=False)
+    shares = settle_shares({"certified": 0.8}, SHARES)
     assert shares["certified"] == 0.8 and sum(shares.values()) == pytest.approx(1)
     assert shares["swap"] / shares["disguise"] == pytest.approx(SHARES["swap"] / SHARES["disguise"])
     guard = calibrate(detector="combined", shares={"certified": 0.8})
-    assert guard.detector.settings.shares == shares
+    assert guard.detector.shares == shares
 
 
 def test_without_lightning_the_default_guard_says_that_it_has_no_proof(monkeypatch, caplog):
-    for module in (combined, certified):
+    for module in (fitting, certified):
         monkeypatch.setattr(module, "can_train", lambda: False)
     guard = calibrate(detector="combined")
     assert "without the certified check" in caplog.text

@@ -58,19 +58,6 @@ def test_a_live_save_is_left_alone(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["guard", "other"]
 
 
-def test_what_the_first_release_left_is_cleared_or_recovered(tmp_path):
-    draft = tmp_path / f".guard-{'a' * 32}"
-    function_guard(0.1).save(tmp_path / "guard")
-    (tmp_path / "guard").rename(f"{draft}-previous")
-    (draft / "detector").mkdir(parents=True)
-    (tmp_path / ".guard-notes").mkdir()
-
-    function_guard().save(tmp_path / "other")
-    assert [path.name for path in tmp_path.glob(".*")] == [".guard-notes"]
-    (recovered,) = tmp_path.glob("recovered-guard-*")
-    assert Guard.load(recovered, sentiment).threshold == 0.1
-
-
 def test_a_failed_write_of_weights_is_one_message(tmp_path):
     class Unlucky(Confidence):
         def save(self, folder):

@@ -15,6 +15,7 @@ from treated import Guard
 from treated.pipeline.config import load_config
 from treated.pipeline.plan import make_plan
 from treated.privacy import shared_counts
+from treated.text import words
 from treated.training import TextDataModule
 
 SECRETS = ["tr0ub4dor", "4929173355018264", "quaxelbrook", "marmalades", "zan'tiq", "鑫"]
@@ -84,7 +85,7 @@ def test_a_proofreader_lists_no_piece_of_a_rare_word(tmp_path):
         guard = Guard.calibrate(
             spam_filter, messages(20, 1), corpus=corpus, lexicons=[], proofreader=source
         )
-        stored.append(guard.detector.restoration.extractor.proofreader._alternatives.tolist())
+        stored.append(guard.detector.checks["swap"].extractor.proofreader._alternatives.tolist())
     assert stored[0] == stored[1]
 
 
@@ -111,3 +112,8 @@ def test_a_named_data_set_keeps_its_vocabulary():
 def test_shared_words_come_by_count_and_then_by_spelling():
     texts = ["z y x x", "z y x w", "z y x v v v", "z y x w"]
     assert list(shared_counts(texts, str.split).items()) == [("x", 5), ("y", 4), ("z", 4)]
+
+
+def test_copies_that_differ_in_case_or_spaces_are_one_text():
+    copies = ["my pin 4711", "My PIN 4711.", " my  pin 4711\n", "my cat", "my dog"]
+    assert list(shared_counts(copies, words)) == ["my"]

@@ -117,10 +117,10 @@ def test_attacks_made_elsewhere_need_no_array(capsys):
     ("settings", "message"),
     [
         ([], "There is no Slurm here.*cluster.executor=local"),
-        (["cluster.executor=slrum"], "Did you mean 'slurm'"),
-        (["cluster.shards=0"], "cluster.shards must be at least 1"),
+        (["cluster.executor=slrum"], "'slurm' or 'local'"),
+        (["cluster.shards=0"], "cluster.shards: .* equal to 1"),
         (["cluster.train.minutes=1"], "leaves no time to work"),
-        (["cluster.account=a\nrm x"], "cluster.account must be one line"),
+        (["cluster.account=a\nrm x"], "cluster.account: .* one line"),
         (["cluster.sbatch.dependency=afterok:1"], "set by `treated submit` itself"),
         (["cluster.executor=local", "trainer.num_nodes=2"], "has one node"),
         (["cluster.executor=local", "trainer.max_epoch=2"], "trainer.max_epochs"),

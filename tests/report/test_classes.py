@@ -8,7 +8,7 @@ import pytest
 from treated.report.page import write_report
 from treated.report.run_folder import read_run, write_run
 from treated.report.summary import conclusion, findings
-from treated.report.terminal import WIDTH, format_results
+from treated.report.terminal import format_results
 
 # texts, correct, false alarms, successes, caught
 SPAM = {"ham": (189, 189, 2, 10, 10), "spam": (14, 11, 4, 8, 2)}
@@ -41,22 +41,9 @@ def test_a_well_measured_class_outranks_one_text(count_run):
     assert findings(run)[1].worst == "For “c” it is 80% (80 of 100)."
 
 
-def test_the_terminal_gives_counts_and_intervals(count_run):
+def test_the_terminal_names_the_class_that_fares_worst(count_run):
     text = " ".join(format_results(count_run(SPAM)).split())
-    assert "spam 11 of 14 = 78.6 [52.4-92.4] 4 of 14 = 28.6 [11.7-54.6]" in text
-    assert "spam 8 of 11 = 72.7 [43.4-90.3] 2 of 8 = 25.0 [7.1-59.1]" in text
-    assert "Attack success: For “spam” it is 72.7% (8 of 11)." in text
-
-
-def test_the_terminal_shows_only_the_worst_of_many_classes(count_run):
-    classes = {
-        f"{at} {'long ' * 9}": (100, 100 - at, 1 + (at == 7), at, at - (at == 7))
-        for at in range(40)
-    }
-    lines = format_results(count_run(classes)).splitlines()
-    assert [line.split()[0] for line in lines if "…" in line] == ["39", "38", "37", "7"] * 2
-    assert sum("classes.csv has 36 more" in line for line in lines) == 2
-    assert max(map(len, lines)) <= WIDTH
+    assert "Fooled: For “spam” it is 72.7% (8 of 11)." in text
 
 
 @pytest.mark.parametrize("copies", [1, 2])

@@ -112,7 +112,7 @@ def test_changed_line_ends_are_not_damage(run, folder):
 def test_a_folder_kept_from_format_1_still_opens(tmp_path):
     run = read_run(FORMAT_1)
     assert run.classes.empty
-    assert "pwws / flip: 4 of 8" in format_results(run)
+    assert "pwws / flip 8 50.0%" in " ".join(format_results(run).split())
     assert run.results["detector"].tolist() == ["treated", "combined"]
     assert run.results["attack_success"].tolist() == [0.5, 0.5]
     assert len(run.scores["adversarial", "pwws", "flip", "combined"]) == 4

@@ -65,7 +65,7 @@ _DEPARTURES = {
 }
 
 
-def settle_neighbours(choice: str) -> str:
+def settle_neighbours(choice: str) -> Any:
     """`auto` is the vectors if they need no download, and else the table."""
     if choice != "auto":
         return choice

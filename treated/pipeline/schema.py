@@ -31,8 +31,10 @@ def _listing(*defaults: str) -> Any:
 
 # YAML reads `yes` as true, which would pass as 1.
 Whole = Annotated[int, BeforeValidator(lambda value: str(value) if type(value) is bool else value)]
-Count, Natural = Annotated[Whole, Field(ge=1)], Annotated[Whole, Field(ge=0)]
-Positive, Fraction = Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0, lt=1)]
+Count = Annotated[Whole, Field(ge=1)]
+Natural = Annotated[Whole, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Line = Annotated[str, AfterValidator(_one_line)]
 

@@ -36,7 +36,7 @@ def check_start(network: str, decomposition: str, vectors: str, embedding_dim: i
         )
 
 
-def settle_vectors(vectors: str, embedding_dim: int) -> str:
+def settle_vectors(vectors: str, embedding_dim: int) -> Any:
     """`auto` is GloVe where that fits and needs no download."""
     if vectors != "auto":
         return vectors

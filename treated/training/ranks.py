@@ -1,12 +1,11 @@
 """Train on several ranks in a child process, so that the rest of the command runs only once.
 
-Lightning's own launcher starts the ranks, but on the program `worker`, which only trains. Run on the
-command itself, its launchers lose what users rely on. `ddp` repeats the whole command, or the user's
-script, in every rank, and leaves it waiting if another rank hangs. `ddp_spawn` fails in a script
-without a main guard, and cannot be used under srun or torchrun.
+Lightning's own launcher starts the ranks, but on the program `worker`, which only trains. On the
+command itself, its launchers lose what users rely on: `ddp` repeats the whole command, or the
+user's script, in every rank, and `ddp_spawn` fails in a script without a main guard.
 
-Those two may start a command once a node or once a device. The first process then runs it, and the
-others only lend their devices to its training.
+srun and torchrun may start a command once a node or once a device. The first process then
+runs it, and the others only lend their devices to its training.
 """
 
 import json

@@ -9,9 +9,10 @@ from email.header import decode_header
 from email.message import Message
 from email.parser import BytesFeedParser
 from email.policy import Compat32
-from html.parser import HTMLParser
 from io import TextIOWrapper
 from typing import Any, cast
+
+from selectolax.lexbor import LexborHTMLParser
 
 from treated.data.files.columns import Record, Request
 from treated.data.files.origin import MAX_LINES, Origin
@@ -19,17 +20,17 @@ from treated.data.files.streams import BLOCK, Stream, decode, encoding_of
 
 MAIL_SUFFIXES = (".eml", ".mbox", ".mbx")
 MAX_MESSAGE_BYTES = 50_000_000
-# Python's parsers take quadratic time, or much memory, beyond these.
-_MOST_PARTS, _DEEPEST_PART, _LONGEST_HEADER, _MOST_TAGS = 1_000, 20, 10_000, 200_000
+# The parsers take quadratic time, or much memory, beyond these.
+_MOST_PARTS, _DEEPEST_PART, _LONGEST_HEADER, _MOST_TAGS = 1_000, 20, 10_000, 30_000
 
-# With its time, so that a body's line that starts with "From " starts no message.
-_SEPARATOR = re.compile(rb"From \S* .{0,100}\d\d:\d\d")
+# With its date, so that a body's line that starts with "From " starts no message.
+_SEPARATOR = re.compile(rb"From .{0,200} [A-Z][a-z]{2},? +(\w{3} +\d+|\d+ \w{3}) .{0,6}\d:\d\d")
+_BLOCKS = "p,br,div,tr,li,h1,h2,h3,h4,h5,h6,hr,table,blockquote,pre,dd,dt,section,article,center"
 _HEADERS = re.compile(rb"(?:[\w-]+:.*\n(?:[ \t].*\n)*)+")
 _SENDER = re.compile(rb"(?im)^(from|received|return-path):")
 _OTHER_HEADER = re.compile(rb"(?im)^(subject|message-id|mime-version|content-type|delivered-to):")
 _ESCAPED_FROM = re.compile(rb">+From ")
 _WORD = re.compile(r"\w+")
-_BLOCKS = re.compile(r"p|br|div|tr|li|h[1-6r]|table|blockquote|pre|d[dt]|section|article|center")
 
 
 def is_mail(head: bytes) -> bool:
@@ -79,10 +80,10 @@ class _Policy(Compat32):
 class _Part(Message):
     def __init__(self, policy: Any = None) -> None:
         super().__init__(policy)
-        self.depth, self.family = 0, [self]
+        self.depth, self.family, self.tags = 0, [self], list[int]()
 
     def attach(self, payload: Any) -> None:
-        payload.depth, payload.family = self.depth + 1, self.family
+        payload.depth, payload.family, payload.tags = self.depth + 1, self.family, self.tags
         self.family.append(payload)
         if len(self.family) > _MOST_PARTS or payload.depth > _DEEPEST_PART:
             raise _PastLimit(f"{_MOST_PARTS:,} parts, nested {_DEEPEST_PART} deep")
@@ -149,7 +150,14 @@ def _body(part: Message, origin: Origin) -> str:
         part.replace_header("content-transfer-encoding", encoding[0])
     content: Any = part.get_payload(decode=True)
     text = re.sub(r"\r+\n?", "\n", _text(content or b"", part.get_content_charset()))
-    return (_shown(text) if kind == "text/html" else text).strip()
+    if str(part.get_param("delsp")).lower() == "yes":  # lines were folded, even inside words
+        text = text.replace(" \n", "")
+    if kind != "text/html":
+        return text.strip()
+    (tags := cast(_Part, part).tags).append(text.count("<"))
+    if sum(tags) > _MOST_TAGS:
+        raise _PastLimit(f"{_MOST_TAGS:,} HTML tags")
+    return _shown(text)
 
 
 def _merged(alternatives: list[str]) -> list[str]:
@@ -179,33 +187,11 @@ def _text(content: bytes, charset: str | None) -> str:
 
 
 def _shown(html: str) -> str:
-    if html.count("<") > _MOST_TAGS:
-        raise _PastLimit(f"{_MOST_TAGS:,} HTML tags")
-    page = _Page()
-    # The last tag flushes the text before it. `close` would too, in quadratic time.
-    page.feed(html + "<br>")
-    lines = (re.sub(" +", " ", line).strip() for line in "".join(page.pieces).split("\n"))
+    page = LexborHTMLParser(re.sub(r"[\t\n\f]", " ", html))
+    page.strip_tags(["script", "style", "title"])
+    for selector, gap in ((_BLOCKS, "\n"), ("td,th", " ")):
+        for node in page.css(selector):
+            node.insert_before(gap)
+            node.insert_after(gap)
+    lines = (re.sub(" +", " ", line).strip() for line in page.text().split("\n"))
     return "\n".join(filter(None, lines))
-
-
-class _Page(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self._is_code = False
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.handle_endtag(tag)
-        self._is_code = tag in ("script", "style", "title")
-
-    def handle_endtag(self, tag: str) -> None:
-        self._is_code = False
-        self.pieces.append("\n" if _BLOCKS.fullmatch(tag) else " " * (tag in ("td", "th")))
-
-    def handle_data(self, data: str) -> None:
-        if not self._is_code:
-            self.pieces.append(re.sub(r"[\t\n\f]", " ", data))
-
-    def parse_marked_section(self, i: int, report: bool = True) -> int:
-        """`<![...>` is a comment to a browser, and can be an error to Python."""
-        return self.parse_bogus_comment(i)

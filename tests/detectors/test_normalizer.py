@@ -1,13 +1,19 @@
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.detectors.messages import messages
+from tests.detectors.messages import LABELS, messages, spam_filter
+from treated import FitData
+from treated.classifiers.function import as_classifier
+from treated.detectors.combined.fitting import check_data
 from treated.detectors.combined.normalize.edits import Rewritten, outside_addresses
-from treated.detectors.combined.normalize.normalizer import PlainReader
-from treated.detectors.combined.normalize.passes import renderings
+from treated.detectors.combined.normalize.normalizer import Normalizer
+from treated.detectors.combined.normalize.passes import PASSES, markup
+from treated.detectors.combined.parameters import Parameters
+from treated.detectors.combined.readings import READINGS, letter_by_letter, worst
 from treated.lazy import Memo
 from treated.text import Edit, apply_edits
 
@@ -63,24 +69,38 @@ HONEST = [
 
 @pytest.mark.parametrize("text", ["<b>free</b> prize", "end<br />start", "AT&amp;T", "50%45 off"])
 def test_markup_that_hides_no_word_stays(text):
-    assert renderings(text) == []
+    assert markup(text, None) == []
 
 
 @pytest.fixture(scope="module")
-def reader():
-    return PlainReader.fit(messages(300))
+def analyzer():
+    return fitted(spam_filter, messages(300))
+
+
+def fitted(function, corpus):
+    data = FitData(corpus, validation=corpus[:5], protect=[1], public=len(corpus) < 100)
+    return check_data(as_classifier(function, LABELS), data, Parameters()).analyzer
+
+
+def as_ham(analyzer, text):
+    return analyzer(text, np.array([0.9, 0.1]))
+
+
+@pytest.fixture(scope="module")
+def normalizer(analyzer):
+    return analyzer.normalizer
 
 
 @pytest.mark.parametrize("name", DISGUISES)
-def test_a_disguise_is_undone(reader, name):
-    plain = reader.read(DISGUISES[name]).plain
+def test_a_disguise_is_undone(normalizer, name):
+    plain = normalizer(DISGUISES[name]).normalized
     assert plain.text.lower() == PLAIN
     assert apply_edits(DISGUISES[name], plain.edits) == plain.text
 
 
 @pytest.mark.parametrize("text", HONEST)
-def test_honest_text_stays_as_it_is(reader, text):
-    assert reader.read(text).plain.text == text
+def test_honest_text_stays_as_it_is(normalizer, text):
+    assert normalizer(text).normalized.text == text
 
 
 @pytest.mark.parametrize(
@@ -93,39 +113,39 @@ def test_honest_text_stays_as_it_is(reader, text):
     ],
 )
 def test_it_reads_towards_the_script_of_its_corpus(honest, disguised):
-    reader = PlainReader.fit([honest] * 20, fewest_texts=1)
-    assert reader.read(honest).plain.text == honest
-    assert reader.read(disguised).plain.text == honest
+    normalizer = Normalizer.fit([honest] * 20, 1, Parameters())
+    assert normalizer(honest).normalized.text == honest
+    assert normalizer(disguised).normalized.text == honest
 
 
-def test_another_language_hides_no_clear_disguise(reader):
-    reading = reader.read("todavía estoy trabajando pr1ze hasta las nueve")
-    assert reading.plain.text == "todavía estoy trabajando prize hasta las nueve"
-    assert "trabajando" in [reading.typed[a:b] for a, b in reader.foreign_words(reading)]
+def test_another_language_hides_no_clear_disguise(normalizer):
+    reading = normalizer("todavía estoy trabajando pr1ze hasta las nueve")
+    assert reading.normalized.text == "todavía estoy trabajando prize hasta las nueve"
+    assert "trabajando" in [reading.typed[a:b] for a, b in normalizer.foreign_words(reading)]
 
 
-def test_the_literal_reading_leaves_handles_alone(reader):
-    assert not reader.literal(reader.read("@user lunch")).edits
+def test_the_literal_reading_leaves_handles_alone(analyzer):
+    assert not letter_by_letter(as_ham(analyzer, "@user lunch")).rewritten.edits
 
 
-def test_a_change_is_a_span_of_the_text_as_typed(reader):
+def test_a_change_is_a_span_of_the_text_as_typed(normalizer):
     text = "😀 just (fr\u200bee), and p r i z e!"
-    edits = reader.read(text).plain.edits
+    edits = normalizer(text).normalized.edits
     assert [(text[start:end], new) for start, end, new in edits] == [
         ("fr\u200bee", "free"),
         ("p r i z e", "prize"),
     ]
 
 
-def test_the_literal_reading_needs_no_known_word(reader):
-    assert reader.literal(reader.read("j4ckp0t v\u0456\u0430gra")).text == "jackpot viagra"
+def test_the_literal_reading_needs_no_known_word(analyzer):
+    reading = letter_by_letter(as_ham(analyzer, "j4ckp0t v\u0456\u0430gra"))
+    assert reading.rewritten.text == "jackpot viagra"
 
 
 def test_the_worst_reading_takes_the_plausible_word_with_most_weight():
-    reader = PlainReader.fit(["the case"] * 30 + ["the cash"] * 10, fewest_texts=1)
-    reading = reader.read("the cas*")
-    assert reading.plain.text == "the case"
-    assert reader.worst(reading, lambda word: word == "cash").text == "the cash"
+    analyzer = fitted(spam_filter, ["the case"] * 30 + ["the cash"] * 10)
+    text = as_ham(analyzer, "the cas*")
+    assert (text.normalized.text, worst(text).rewritten.text) == ("the case", "the cash")
 
 
 @pytest.mark.parametrize(
@@ -140,21 +160,23 @@ def test_the_worst_reading_takes_the_plausible_word_with_most_weight():
         "my.club?cl4im=fr33",
     ],
 )
-def test_no_edit_is_kept_inside_an_address(reader, address):
+def test_no_edit_is_kept_inside_an_address(normalizer, address):
     text = f"cl4im {address} n0w"
-    edits = outside_addresses(text, reader.read(text).plain.edits)
+    edits = outside_addresses(text, normalizer(text).normalized.edits)
     assert apply_edits(text, edits) == f"claim {address} now"
 
 
-def test_a_word_split_by_a_dot_is_no_address(reader):
+def test_a_word_split_by_a_dot_is_no_address(normalizer):
     text = "cla.im n0w"
-    assert apply_edits(text, outside_addresses(text, reader.read(text).plain.edits)) == "claim now"
+    assert (
+        apply_edits(text, outside_addresses(text, normalizer(text).normalized.edits)) == "claim now"
+    )
 
 
-def test_a_stored_reader_reads_alike(reader, tmp_path):
-    reader.save(tmp_path / "reader.json")
-    loaded = PlainReader.load(tmp_path / "reader.json")
-    assert all(loaded.read(text) == reader.read(text) for text in DISGUISES.values())
+def test_a_stored_reader_reads_alike(normalizer, tmp_path):
+    normalizer.save(tmp_path)
+    loaded = Normalizer.load(tmp_path, list(PASSES), Parameters())
+    assert all(loaded(text) == normalizer(text) for text in DISGUISES.values())
 
 
 def test_passes_merge_where_they_meet():
@@ -168,9 +190,8 @@ PIECES = [*"fre p1z.*_İß\n\b\u200b\u0301\u202e\u202c\u2067\u2069ǝɹⓐﬁ🇫
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=25).map("".join))
-def test_the_edits_of_any_reading_give_its_text(reader, text):
-    reading = reader.read(text)
-    for each in (reading.plain, reader.literal(reading), reader.worst(reading, len)):
+def test_the_edits_of_any_reading_give_its_text(analyzer, text):
+    for each in (read(as_ham(analyzer, text)).rewritten for read in READINGS.values()):
         assert apply_edits(text, each.edits) == each.text
 
 
@@ -182,8 +203,8 @@ def test_a_memo_is_bounded_and_keeps_no_long_text():
     assert 0 < sum(map(len, memo)) <= 105
 
 
-def test_a_reader_pickles_without_what_it_has_read(reader):
-    reading = reader.read(DISGUISES["mixed"] + " privatte")
-    pickled = pickle.dumps(reader)
+def test_a_reader_pickles_without_what_it_has_read(normalizer):
+    reading = normalizer(DISGUISES["mixed"] + " privatte")
+    pickled = pickle.dumps(normalizer)
     assert b"privatte" not in pickled
-    assert pickle.loads(pickled).read(reading.typed) == reading
+    assert pickle.loads(pickled)(reading.typed) == reading

@@ -8,7 +8,6 @@ import cloudpickle
 import numpy as np
 import pytest
 import torch
-from treated.detectors.combined.swap.model import explain, without_overlaps
 
 from tests.detectors.toys import Sentiment
 from treated import FitData, Guard, Suspect, UserError
@@ -16,7 +15,7 @@ from treated.classifiers.function import as_classifier
 from treated.detectors.channel import Channel
 from treated.detectors.combined.detector import Combined
 from treated.detectors.combined.swap import networks
-from treated.detectors.combined.swap.channel import EDIT_RATE, TYPO_PROBABILITY, Spelling
+from treated.detectors.combined.swap.channel import Spelling, repair_by, without_overlaps
 from treated.detectors.combined.swap.language_model import Corpus, PairIndex, pair_keys
 from treated.detectors.combined.swap.networks import Adam, Scorer
 from treated.text import Edit
@@ -54,7 +53,7 @@ def test_channel_scores_a_typo_by_its_formula(channel):
     words = np.array([numbers["awful"], numbers["<unseen>"]])
     left, right = np.full(2, numbers["was"]), np.full(2, numbers["and"])
     restored, given = model.log_between(left, words, right)
-    odds = EDIT_RATE * TYPO_PROBABILITY * math.exp(restored - given)
+    odds = 0.003 * 0.05 * math.exp(restored - given)
     # "fine" gives the label a margin of 1, and putting "awful" back takes 3 from it.
     evidence = math.log((1 + odds * math.exp(3)) / (1 + odds))
     assert evidence > 2
@@ -128,7 +127,7 @@ def test_the_pair_index_agrees_with_a_set(count):
     [("flim", (0,)), ("fim", (0, 1)), ("films", (0,)), ("firm", (0,)), ("lfmi", ()), ("", ())],
 )
 def test_spelling_finds_words_one_keystroke_away(word, near):
-    assert Spelling({"film": 0, "firm": 1}).near(word) == near
+    assert Spelling({"film": 0, "firm": 1}, 30).near(word) == near
 
 
 def test_no_feature_can_lower_a_monotone_scorers_score():
@@ -146,7 +145,7 @@ def test_no_feature_can_lower_a_monotone_scorers_score():
 
 def test_a_suspect_whose_original_is_unknown_keeps_its_word():
     edits = without_overlaps([Edit(7, 10, "[UNK]"), Edit(2, 6, "good"), Edit(4, 10, "other")])
-    repair = explain("a godo xyz", 1, edits, "[UNK]")
+    repair = repair_by("a godo xyz", 1, edits, "[UNK]")
     assert repair.text == "a good xyz"
     assert [suspect.original for suspect in repair.suspects] == ["good", None]
 
