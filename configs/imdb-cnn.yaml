@@ -1,4 +1,4 @@
-# The winner of docs/study.md.
+# The winner of docs/results.md.
 data: {name: imdb}
 model:
   network: cnn

@@ -1,4 +1,4 @@
-# A spam filter, against what spammers type. docs/evasion.md has the results.
+# A spam filter, against what spammers type. docs/results.md has the results.
 protect: [spam]
 data: {name: sms-spam, calibration_size: 1000}  # a threshold at 1% rests on few texts
 model: {network: cnn, references: 3, vectors: random, embedding_dim: 96, max_length: 64, min_count: 2}

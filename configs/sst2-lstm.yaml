@@ -1,4 +1,4 @@
-# The winner of docs/study.md.
+# The winner of docs/results.md.
 data: {name: sst2}
 model: {network: lstm, references: 6, vectors: glove, max_length: 64, vocabulary_size: 20000}
 train: {patience: null}

@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/ in your classifier's repository. docs/ci.md explains it.
+# Copy this to .github/workflows/ in your classifier's repository. docs/deploying.md explains it.
 name: Robustness
 
 on:

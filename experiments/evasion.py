@@ -1,4 +1,4 @@
-"""What gets past `combined` under disguises and padding, on test texts. See docs/evasion.md.
+"""What gets past `combined` under disguises and padding, on test texts. See docs/results.md.
 
 Each part is kept in experiments/results/evasion as soon as it ends, and is not measured again.
 """

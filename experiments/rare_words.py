@@ -1,4 +1,4 @@
-"""What it costs that a guard on a user's texts stores no rare words. See docs/guard.md.
+"""What it costs that a guard on a user's texts stores no rare words. See docs/results.md.
 
 Each cell is one run, made twice: as a named data set, and as if the same texts were a user's.
 """

@@ -1,4 +1,4 @@
-"""The jobs of docs/results.md: the default guard and its rivals, under every attack."""
+"""The jobs of docs/results.md: the default guard and the baselines, under every attack."""
 
 from collections.abc import Iterator
 

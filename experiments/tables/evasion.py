@@ -1,4 +1,4 @@
-"""The tables of docs/evasion.md."""
+"""The tables of docs/results.md."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The table of docs/guard.md on what it costs to store no rare words."""
+"""The table of docs/results.md on what it costs to store no rare words."""
 
 import json
 from typing import Any

@@ -109,7 +109,7 @@ def log_a_job(folder, *losses, **options):
 
 
 def synced(folder):
-    """The rows of history that a server holds after the `wandb sync` of docs/tracking.md."""
+    """The rows of history that a server holds after the `wandb sync` of docs/clusters.md."""
     from wandb.cli.cli import sync
 
     flags = ["--append"] if "append" in [option.name for option in sync.params] else []

@@ -1,4 +1,4 @@
-"""The example of docs/adding-a-network.md, as it is printed there."""
+"""The example of docs/extending.md, as it is printed there."""
 
 import re
 import sys

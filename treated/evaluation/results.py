@@ -1,4 +1,4 @@
-"""The records of a run's results. Each field is a column, which docs/metrics.md explains.
+"""The records of a run's results. Each field is a column, which docs/runs.md explains.
 
 An undefined figure is None. To add a column, add a field here and fill it in `measures.py`.
 """

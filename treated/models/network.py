@@ -96,7 +96,7 @@ OPTIONAL_SIZES = ("filters", "kernel_size", "units")
 class Network(nn.Module):
     """Token ids to the logits of every view, [texts, views, classes], in one batched pass.
 
-    A subclass builds the shared layers and defines `pool`: see docs/adding-a-network.md.
+    A subclass builds the shared layers and defines `pool`: see docs/extending.md.
     """
 
     sizes: ClassVar[tuple[str, ...]] = ()  # those of OPTIONAL_SIZES that it reads

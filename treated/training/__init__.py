@@ -1,4 +1,4 @@
-"""LightningModules and their data module. docs/modules.md shows how to use them."""
+"""LightningModules and their data module. docs/models.md shows how to use them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

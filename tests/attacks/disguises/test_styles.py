@@ -195,7 +195,7 @@ def test_the_attacks_import_no_model_library_and_none_of_the_guards_tables():
 
 
 def test_the_page_names_every_style_and_its_example_runs():
-    page = (Path(__file__).parents[3] / "docs/disguise-attacks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/attacks.md").read_text(encoding="utf-8")
     for family in FAMILIES.values():
         own = [style for style in family.styles if style.partition("-")[0] not in FAMILIES]
         assert [style for style in own if f"`{style}`" not in page] == []

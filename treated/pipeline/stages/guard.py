@@ -88,7 +88,7 @@ def _check_nothing_is_lost(fitted: Detector, folder: Path, data: FitData) -> Non
     if not kept:
         raise UserError(
             f"{kind.__name__} learns in `fit`, so it needs `save(folder)` and "
-            "`load(classifier, folder)` to keep what it learnt. docs/adding-a-detector.md has an "
+            "`load(classifier, folder)` to keep what it learnt. docs/extending.md has an "
             "example."
         )
 
