@@ -73,7 +73,8 @@ _TABLES: dict[str, Callable[..., str]] = {
 
 
 def documents() -> list[Path]:
-    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    kept = ROOT / "experiments" / "results" / "README.md"
+    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), kept]
 
 
 def filled(document: str) -> str:

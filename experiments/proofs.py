@@ -8,7 +8,7 @@ from experiments.documents import update_documents
 from experiments.jobs import Job, is_chosen, parse_arguments, run_jobs
 from experiments.proofs_stages import measure_clean, measure_unproved
 from experiments.tables.cells import SEEDS
-from experiments.tables.proofs import UNPROVED, VERSION_4
+from experiments.tables.proofs import UNPROVED
 
 _TESTED = "data.test_size=2500"
 _AG_NEWS = f"data.name=ag_news {_TESTED}"
@@ -36,7 +36,7 @@ def _clean_jobs() -> Iterator[Job]:
 
 def jobs() -> Iterator[Job]:
     """The runs of `treated eval`."""
-    every = f"treated,certified,{VERSION_4},combined"
+    every = "treated,certified,combined"
     yield _job("imdb-cnn/plain", every, f"{_TESTED} {_attack('pwws', 400, 'flip,confident')}")
     yield _job("sst2-lstm/plain", every, _attack("pwws", 300, "flip,confident"))
     yield _job("imdb-cnn/pwws", "treated", f"{_TESTED} {_attack('pwws')}")

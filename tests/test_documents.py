@@ -11,12 +11,18 @@ from treated.pipeline.config import load_config
 from treated.pipeline.stages.training import training_settings
 
 
-@pytest.mark.parametrize("path", documents(), ids=lambda path: path.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", documents(), ids=lambda path: "/".join(path.parts[-2:]))
 def test_tables_come_from_the_kept_results_and_links_lead_somewhere(path):
     text = path.read_text(encoding="utf-8")
     assert filled(text) == text
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", text)
-    assert [target for target in targets if not (path.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = path.parent / (name or path.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
 
 
 def test_every_job_has_a_valid_config_and_a_name_of_its_own():

@@ -2,7 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from treated import Guard
-from treated.detectors.combined.normalize.normalizer import PlainReader
+from treated.detectors.combined.normalize.normalizer import Normalizer
 from treated.lazy import cached_property
 
 
@@ -27,15 +27,15 @@ def test_a_slow_text_holds_no_other_thread(toy_splits, monkeypatch):
         texts,
         lexicons=[],
     )
-    stuck, released, unveil = threading.Event(), threading.Event(), PlainReader.unveil
+    stuck, released, clean = threading.Event(), threading.Event(), Normalizer.clean
 
     def slowly(reader, text):
         if text == "slow":
             stuck.set()
             released.wait()
-        return unveil(reader, text)
+        return clean(reader, text)
 
-    monkeypatch.setattr(PlainReader, "unveil", slowly)
+    monkeypatch.setattr(Normalizer, "clean", slowly)
     with ThreadPoolExecutor(2) as pool:
         try:
             pool.submit(guard, ["slow"])

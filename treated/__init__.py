@@ -12,7 +12,7 @@ from treated.errors import UserError, needing
 
 if TYPE_CHECKING:
     from treated.attacks.base import Attack, Goal
-    from treated.detectors.base import Detector, FitData, Repair, Suspect
+    from treated.detectors.base import Detector, FitData, Repair, Scores, Suspect
     from treated.guard import Guard, Verdict
     from treated.pipeline.api import run
 
@@ -24,6 +24,7 @@ __all__ = [
     "Goal",
     "Guard",
     "Repair",
+    "Scores",
     "Suspect",
     "UserError",
     "Verdict",
@@ -31,7 +32,9 @@ __all__ = [
 ]
 _HOMES = {
     **dict.fromkeys(["Attack", "Goal"], "treated.attacks.base"),
-    **dict.fromkeys(["Detector", "FitData", "Repair", "Suspect"], "treated.detectors.base"),
+    **dict.fromkeys(
+        ["Detector", "FitData", "Repair", "Scores", "Suspect"], "treated.detectors.base"
+    ),
     **dict.fromkeys(["Guard", "Verdict"], "treated.guard"),
     "run": "treated.pipeline.api",
 }

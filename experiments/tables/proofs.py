@@ -22,7 +22,6 @@ from experiments.tables.cells import (
 )
 from treated.metrics import share
 
-VERSION_4 = "treated.detectors.combined.swap.model:Restoration"  # of `combined`
 SPEED = RESULTS / "proofs" / "speed.json"
 UNPROVED = (("imdb-cnn", "pwws"), ("sst2-lstm", "pwws"), ("sms-spam", "padding"))
 _GOALS = ("flip", "confident")
@@ -66,11 +65,7 @@ def proved() -> str:
 
 
 def plain() -> str:
-    names = {
-        "certified": "`certified`",
-        VERSION_4: "`combined` version 4",
-        "combined": "`combined`",
-    }
+    names = {name: f"`{name}`" for name in ("certified", "combined")}
     lines = []
     for config in WORD_MODELS:
         for goal in _GOALS:

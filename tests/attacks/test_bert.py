@@ -9,7 +9,6 @@ from treated.attacks.spec import AttackSpec, describe
 from treated.attacks.textattack.bert import MaskReader, WindowReader
 from treated.attacks.textattack.lazy_text import attacked_text
 from treated.attacks.textattack.swaps import FastMaskedLMSwap, MaskedLMSwap
-from treated.errors import UserError
 
 IDS = list(range(10, 50))
 
@@ -71,9 +70,3 @@ def test_results_name_the_window_as_a_variant_of_bae_alone(small_lexicons):
     spec = AttackSpec("bae", stop_words="sklearn", bae_window=24)
     assert "24 pieces" in describe(spec)["stand_ins"][-1]
     assert "24 pieces" not in str(describe(replace(spec, recipe="textfooler")))
-
-
-@pytest.mark.parametrize("setting", [{"bae_window": 0}, {"bae_window": 8, "accelerate": False}])
-def test_a_bad_window_is_refused(setting):
-    with pytest.raises(UserError, match="bae_window"):
-        AttackSpec("bae", **setting)

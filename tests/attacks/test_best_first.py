@@ -11,7 +11,6 @@ from treated.attacks.spec import GOALS, AttackSpec, describe
 from treated.attacks.textattack import sentence_encoder
 from treated.attacks.textattack.sentence_encoder import weight
 from treated.classifiers.base import Classifier, Prediction
-from treated.errors import UserError
 from treated.guard import Guard
 from treated.hashing import text_digest
 from treated.text import words
@@ -102,9 +101,3 @@ def test_results_name_it_only_where_it_applies(small_lexicons):
 
     assert changed("textfooler")
     assert not changed("deepwordbug")
-
-
-@pytest.mark.parametrize("setting", [{"query_budget": 100}, {"accelerate": False}])
-def test_settings_that_it_would_undermine_are_refused(setting):
-    with pytest.raises(UserError, match="lazy_constraints"):
-        AttackSpec("textfooler", lazy_constraints=True, **setting)

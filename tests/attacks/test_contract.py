@@ -266,7 +266,7 @@ def test_what_is_no_attack_is_refused(attack):
 
 @pytest.mark.parametrize("goal", GOALS)
 def test_the_page_on_adding_an_attack_runs(attack, goal, monkeypatch, request, tmp_path):
-    page = (DOCS / "adding-an-attack.md").read_text()
+    page = (DOCS / "extending.md").read_text().partition("## An attack")[2]
     (tmp_path / "stutter.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
     monkeypatch.syspath_prepend(tmp_path)
     request.addfinalizer(lambda: sys.modules.pop("stutter", None))

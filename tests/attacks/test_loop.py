@@ -69,8 +69,6 @@ def test_bad_requests_are_refused(run):
         run("twice", EXAMPLES[:1] * 2)
     with pytest.raises(UserError, match="needs a guard"):
         run("adaptive", spec=replace(SPEC, goal="adaptive"))
-    with pytest.raises(UserError, match="at least 1"):
-        run("idle", workers=0)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

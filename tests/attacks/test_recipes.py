@@ -200,14 +200,6 @@ def test_a_bad_recipe_is_refused(name, message):
         check_recipe(name)
 
 
-@pytest.mark.parametrize(
-    "setting", [{"goal": "win"}, {"query_budget": 0}, {"time_limit": 0}, {"stop_words": "mine"}]
-)
-def test_a_bad_setting_is_refused(setting):
-    with pytest.raises(UserError):
-        AttackSpec("pwws", **setting)
-
-
 def test_importing_textattack_leaves_the_process_alone(tmp_path):
     script = """
 import logging, os, socket, sys

@@ -14,6 +14,8 @@ import pytest
 from treated.data.files import MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS, read_rows
 from treated.errors import UserError
 
+DATE = b"Mon Jan  1 10:00:00 2024"
+
 
 class Pipe(io.BufferedIOBase):
     """Gives one chunk a read, and counts the bytes that were asked for."""
@@ -48,7 +50,7 @@ def pipe(monkeypatch):
         (b'[\n{"text": "a"},\n', b'{"text": "b"}]'),
         ("a\n".encode("utf-16"), "b\n".encode("utf-16")[2:]),
         ("id,text,\u0142\n1,a,\n".encode("cp1250"), b"2,b,\n"),
-        (b"From a 10:00\nSubject: a\n\nFrom b 10:01\n", b"Subject: b\n"),
+        (b"From a %s\nSubject: a\n\nFrom b %s\n" % (DATE, DATE), b"Subject: b\n"),
         (gzip.compress(b"a\n", mtime=0), gzip.compress(b"b\n", mtime=0)),
     ],
 )

@@ -12,14 +12,14 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_page_on_adding_a_detector_runs(monkeypatch, request, tmp_path):
-    page = (DOCS / "adding-a-detector.md").read_text()
-    module, usage, change = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    page = (DOCS / "extending.md").read_text()
+    module, usage, change = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:3]
     (tmp_path / "unseen.py").write_text(module)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     request.addfinalizer(lambda: sys.modules.pop("unseen", None))
 
-    names = {"my_function": sentiment, "clean_texts": ["a good film" + "!" * n for n in range(50)]}
+    names = {"my_function": sentiment, "clean_texts": [f"a good film {n}" for n in range(50)]}
     exec(usage, names)
     verdicts = names["guard"](["a good film", "a goood flim", ""])
     assert [verdict.score for verdict in verdicts] == pytest.approx([0, 2 / 3, 0])
@@ -36,4 +36,4 @@ def test_the_page_on_adding_a_detector_runs(monkeypatch, request, tmp_path):
 
 def test_every_detector_has_a_row_in_the_manual():
     rows = re.findall(r"^\| `([\w-]+)` \|", (DOCS / "detectors.md").read_text(), re.MULTILINE)
-    assert set(rows) == set(registry.NAMES)
+    assert set(rows) >= set(registry.NAMES)

@@ -126,7 +126,8 @@ def test_a_subclass_with_its_own_score_inherits_no_proof():
         def score(self, texts):
             return np.zeros(len(texts))
 
-    assert calibrate(detector=Lenient).detector.proof() is None
+    with pytest.raises(UserError, match="has no proof"):
+        calibrate(detector=Lenient).certify(["a text"])
 
 
 @pytest.mark.parametrize(
@@ -197,7 +198,7 @@ def test_fitting_leaves_the_host_alone(monkeypatch, tmp_path, capfd):
 class Overconfident(certified.Certified):
     """Its proof forgets the swaps, and its threshold lets most of them through."""
 
-    def score_labelled(self, texts, probabilities):
+    def score(self, texts):
         return np.zeros(len(texts))
 
     def proof(self):

@@ -14,6 +14,7 @@ from treated import Guard, UserError, Verdict
 from treated.classifiers import exported
 from treated.classifiers.sources import open_classifier
 from treated.cli import main
+from treated.compat import bundles
 from treated.detectors import registry
 from treated.guard import bundle, export
 from treated.guard.calibration import threshold_above
@@ -199,7 +200,7 @@ def test_a_guard_on_a_function_is_copied(run, tmp_path):
 def test_the_proofreader_of_a_guard_on_a_function(clean, run, tmp_path):
     stored = unpacked("combined-4", tmp_path) / "detector"
     kind = registry.detector_class("combined")
-    detector = registry.load_detector(kind, open_classifier(sentiment), stored)
+    detector = bundles.load_detector(kind, open_classifier(sentiment), stored)
     Guard(detector, 0.0, 0.1).save(tmp_path / "guard")
     assert "--classifier module:name" in run(tmp_path / "guard")[1]
     assert run(tmp_path / "guard", *FUNCTION, "--int8", "--texts", clean)[0] == 0

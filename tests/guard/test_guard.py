@@ -11,7 +11,7 @@ import torch
 from scipy.special import expit
 
 from tests.detectors.toys import Panel, Sentiment, sentiment
-from treated import Guard, Repair, Suspect, UserError, Verdict
+from treated import Guard, Repair, Scores, Suspect, UserError, Verdict
 from treated.data.files import MAX_TEXT_CHARACTERS
 from treated.detectors.base import Detector
 from treated.detectors.baselines.confidence import Confidence
@@ -136,8 +136,8 @@ def test_nan_never_passes_a_text():
             return np.full(len(texts), np.nan)
 
     class FaultyInOnePass(Confidence):
-        def score_prediction(self, prediction):
-            return np.full(len(prediction.probabilities), np.nan)
+        def score(self, texts):
+            return Scores.of(np.full(len(texts), np.nan), self.classifier(texts))
 
     for faulty in (Faulty, FaultyInOnePass):
         with pytest.raises(UserError, match="one finite number a text"):

@@ -1,6 +1,7 @@
 """A bundle holds every number that `combined` scores with, so a new default changes no guard."""
 
 import ast
+import codecs
 import sys
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
@@ -76,15 +77,14 @@ class Shouting(Check):
         return Inquiry([], lambda answers: Finding(capitals))
 
 
-def backwards(text):
-    return readings.Reading(
-        text.cleaned.then([Edit(0, len(text.cleaned.text), text.cleaned.text[::-1])])
-    )
+def rot13(text):
+    whole = Edit(0, len(text.cleaned.text), codecs.decode(text.cleaned.text, "rot13"))
+    return readings.Reading(text.cleaned.then([whole]))
 
 
 def test_a_new_check_reading_and_pass_reach_only_new_guards(stored, monkeypatch, tmp_path):
     monkeypatch.setattr(detector, "CHECKS", [*detector.CHECKS, Shouting])
-    monkeypatch.setitem(readings.READINGS, "backwards", backwards)
+    monkeypatch.setitem(readings.READINGS, "rot13", rot13)
     monkeypatch.setitem(
         passes.PASSES, "no tildes", lambda text, _: [Edit(0, 1, "")] * text.startswith("~")
     )
@@ -92,18 +92,16 @@ def test_a_new_check_reading_and_pass_reach_only_new_guards(stored, monkeypatch,
     assert Guard.load(folder, spam_filter)(TEXTS) == verdicts
     calibrated().save(tmp_path)
     new = Guard.load(tmp_path, spam_filter)
-    shouted, reversed_spam = new(["SORRY LUNCH AT HOME LATER", "ezirp eerf ruoy mialc"])
+    shouted, ciphered = new(["SORRY LUNCH AT HOME LATER", "pynvz lbhe serr cevmr"])
     assert "shouting" in shouted.reasons
-    assert (
-        "disguise" in reversed_spam.reasons and reversed_spam.repair.text == "claim your free prize"
-    )
+    assert "disguise" in ciphered.reasons and ciphered.repair.text == "claim your free prize"
     assert new.detector.analyzer.normalizer.clean("~lunch").text == "lunch"
 
 
 # They bound memory or time, number the rows and columns of tables, or are fixed by a format.
 NO_PARAMETERS = {
     *("CHARACTERS_AT_ONCE", "_CHARACTERS_AT_ONCE", "_TRIES_AT_ONCE", "_SIEVE_SIZE", "_ROUNDING"),
-    *("REMEMBERED_WORD", "REMEMBERED_CHARACTERS", "_FEW_KEYS", "_SLOTS_A_KEY"),
+    *("REMEMBERED_WORD", "REMEMBERED_CHARACTERS", "_FEW_KEYS", "_SLOTS_A_KEY", "_LAST"),
     *("BOUNDARY", "UNSEEN", "UNKNOWN_ROW", "NGRAMS", "VECTORS", "UNIT", "DEEPEST"),
 }
 

@@ -44,7 +44,7 @@ def test_the_second_column_is_the_chosen_output(settings, options, output, label
 @pytest.mark.parametrize(
     ("settings", "options", "message"),
     [
-        (MULTI_LABEL, {}, "model.label=NAME or --label NAME: 'spam', 'ham', 'eggs'"),
+        (MULTI_LABEL, {}, "Choose one with model.label: 'spam', 'ham', 'eggs'"),
         (MULTI_LABEL, {"label": "toast"}, "no label 'toast'.*'spam', 'ham', 'eggs'"),
         ({}, {"label": "spam"}, "chooses one of its labels"),
         ({}, {"max_length": 2}, "no room"),

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from importlib import import_module
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -64,6 +65,8 @@ def test_removing_either_leaves_the_other_working(wheels, tmp_path, order, remov
         code = "import treated.errors; print(treated.errors.__file__)"
         return Path(call(python, "-c", code, cwd=tmp_path)).parent.name != "treated"
 
+    for name in ("typer", "annotated_doc"):  # the command cannot start without them
+        (packages / name).symlink_to(Path(import_module(name).__file__).parent)
     for name in order:
         pip("install", "--no-index", "--no-deps", "--no-compile", wheels[name])
     first, second = (set(each.files) for each in distributions(path=[str(packages)]))

@@ -68,6 +68,9 @@ def test_overrides(override, expected):
     assert flatten(asdict(load_config("demo", [override])))[override.partition("=")[0]] == expected
 
 
+POSITIVE = ("workers", "query_budget", "time_limit", "bae_window")
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -83,6 +86,11 @@ def test_overrides(override, expected):
         ("attack.goals=flop", "attack.goals: Input should be 'flip', 'confident' or 'adaptive'"),
         ("attack.goals=[]", "need an entry"),
         ("attack.examples=0", "attack.examples: Input should be greater than or equal to 1"),
+        *((f"attack.{key}=0", f"attack.{key}: Input should be greater") for key in POSITIVE),
+        ("attack.stop_words=mine", "attack.stop_words: Input should be"),
+        ("attack.bae_window=8 attack.accelerate=false", "bae_window needs attack.accelerate"),
+        ("attack.lazy_constraints=true attack.accelerate=false", "lazy_constraints needs"),
+        ("attack.lazy_constraints=true attack.query_budget=9", "would weaken the attack"),
         ("model.references=1", "equal to 2"),
         ("detect.fpr=5", "less than 1"),
         ("detect.fpr=nan", "finite"),
@@ -91,7 +99,7 @@ def test_overrides(override, expected):
 )
 def test_bad_overrides(override, message):
     with pytest.raises(UserError, match=re.escape(message)):
-        load_config("demo", [override])
+        load_config("demo", override.split())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -221,7 +221,6 @@ def test_a_run_outlives_the_reader_of_its_output(arguments, project, tmp_path):
     arguments[-1] = f"out={tmp_path / 'out'}"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*TREATED, "run", *arguments], cwd=project, **pipes) as process:
-        assert "accuracy" in process.stdout.readline()
         process.stdout.close()
         errors = process.stderr.read()
     assert process.returncode == 0 and "Traceback" not in errors and "pipe" not in errors

@@ -47,11 +47,11 @@ def test_each_listed_seed_gets_a_config_and_a_folder(tmp_path, written, override
         (["seed=1,2,01"], "lists 1 twice"),
         (["seed=[]"], "is empty"),
         (["seed=,"], "is empty"),
-        (["seed=0-2"], "a list as in seed=0,1,2"),
+        (["seed=0-2"], "A list is written as in seed=0,1,2"),
         (["seed=0,x"], "Bad value for seed"),
         (["seed=[0,1"], "Bad value for seed"),
         (["seed=0,1.5"], "Bad value for seed"),
-        (["seed=0,-1"], "seed must be"),
+        (["seed=0,-1"], "seed: Input should be greater"),
         (["seed=0,1", "out=runs/${seed}"], "names one folder"),
     ],
 )

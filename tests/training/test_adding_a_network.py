@@ -10,16 +10,17 @@ from tests.tiny_run import write_config
 from treated import Guard, UserError, run
 from treated.models.registry import NETWORKS, network_class
 
-PAGE = (Path(__file__).parents[2] / "docs" / "adding-a-network.md").read_text()
+PAGE = (
+    (Path(__file__).parents[2] / "docs" / "extending.md").read_text().partition("## A network")[2]
+)
 
 
 @pytest.fixture
 def gru(tmp_path, monkeypatch):
-    source, line = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    (source,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     (tmp_path / "gru.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
-    name, path = re.findall(r'"(.+?)"', line)
-    monkeypatch.setitem(NETWORKS, name, path.removeprefix("treated.models."))
+    monkeypatch.setitem(NETWORKS, "gru", "gru:WordGRU")
     yield
     sys.modules.pop("gru", None)
 

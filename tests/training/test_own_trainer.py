@@ -224,7 +224,7 @@ def test_the_example_script_on_two_ranks_measures_as_one_does(data, toy_files):
 
 @pytest.mark.slow
 def test_the_light_modules_import_no_lightning():
-    light = ["checkpoints", "child", "class_paths", "curves", "initial_weights", "recipe"]
+    light = ["checkpoints", "initial_weights", "job", "ranks"]
     imports = "".join(f"import treated.training.{name}; " for name in light)
     check = "import sys; assert 'pytorch_lightning' not in sys.modules"
     finish(start(imports + check, program=[sys.executable, "-c"]))

@@ -23,7 +23,6 @@ __all__ = [
     "TextDataModule",
     "WordCNNModule",
 ]
-_HOMES = {"TextDataModule": "data_module", "ReferenceModule": "reference_module"}
 
 
 def __getattr__(name: str) -> Any:
@@ -31,4 +30,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with needing(f"{__name__}.{name}"):
-        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'modules')}"), name)
+        home = "data_module" if name == "TextDataModule" else "modules"
+        return getattr(import_module(f"{__name__}.{home}"), name)
