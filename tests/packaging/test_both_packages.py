@@ -65,7 +65,7 @@ def test_removing_either_leaves_the_other_working(wheels, tmp_path, order, remov
         code = "import treated.errors; print(treated.errors.__file__)"
         return Path(call(python, "-c", code, cwd=tmp_path)).parent.name != "treated"
 
-    for name in ("typer", "annotated_doc"):  # the command cannot start without them
+    for name in ("typer", "annotated_doc", "shellingham"):  # the command cannot start without them
         (packages / name).symlink_to(Path(import_module(name).__file__).parent)
     for name in order:
         pip("install", "--no-index", "--no-deps", "--no-compile", wheels[name])
