@@ -26,7 +26,7 @@ class Candidate:
 
     base: str
     edit: Edit
-    margin: float  # log-odds of the true class against its best rival
+    margin: float  # log-odds of the true class against the likeliest other
     progress: float
     met: bool
     group: Hashable  # the search takes only the best candidate of a group

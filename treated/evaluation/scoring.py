@@ -26,7 +26,7 @@ _BATCH = 512
 
 @dataclass(frozen=True)
 class RepairedLabel:
-    """A flagged text's repair, beside the simplest rival: the victim's second choice."""
+    """A flagged text's repair, beside the simplest baseline: the victim's second choice."""
 
     label: Label
     runner_up: Label

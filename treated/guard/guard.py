@@ -35,17 +35,39 @@ from treated.host import undoing_imports
 
 @dataclass(frozen=True)
 class Verdict:
-    label: Label  # the classifier's answer, flagged or not
-    confidence: float  # its probability for that label
-    score: float  # larger is more suspicious; the scale is the detector's own
+    """A guard's answer for one text.
+
+    Attributes:
+        label: The classifier's answer, flagged or not.
+        confidence: Its probability for that label.
+        score: Larger is more suspicious. The scale is the detector's own.
+        flagged: Whether the score is above the threshold.
+        truncated: The classifier read only a part of the text.
+        repair: The likely true label and original text. None unless flagged.
+        reasons: The checks that fired, the loudest first. Empty unless flagged.
+    """
+
+    label: Label
+    confidence: float
+    score: float
     flagged: bool
-    truncated: bool  # the classifier read only a part of the text
-    repair: Repair | None  # None unless flagged
-    reasons: tuple[str, ...] = ()  # the checks that fired, the loudest first; empty unless flagged
+    truncated: bool
+    repair: Repair | None
+    reasons: tuple[str, ...] = ()
 
 
 class Guard:
-    """Classifies texts, and flags those that score above the threshold. Calls are thread-safe."""
+    """Classifies texts, and flags those that score above the threshold. Calls are thread-safe.
+
+    Most guards come from `calibrate` or `load`.
+
+    Args:
+        detector: A fitted detector, which holds the classifier.
+        threshold: A text is flagged if its score is above this.
+        fpr: The rate that the threshold was set for, as a record.
+        protect: As in `calibrate`.
+        probe_texts: Clean texts, by which a saved guard tells its classifier from others.
+    """
 
     def __init__(
         self,
@@ -56,7 +78,6 @@ class Guard:
         protect: Iterable[Label] | None = None,
         probe_texts: Iterable[str] | None = None,
     ) -> None:
-        """With clean `probe_texts`, a saved guard tells its classifier from others more surely."""
         if np.isnan(threshold):
             raise UserError("A threshold of NaN would never flag a text.")
         self.detector = detector
@@ -150,17 +171,25 @@ class Guard:
     ) -> Self:
         """Build a guard that flags at most a share `fpr` of texts like `clean_texts`, on average.
 
-        The detector learns from `corpus`, else from a part of `clean_texts` that the threshold does
-        not see. `labels` names the classifier's columns. `lexicons` defaults to WordNet.
-        `proofreader` names a masked language model for `combined` or `mlmd`. `attacked` holds
-        (original, adversarial) pairs to tune the rivals. `certify` names the changes that proofs
-        cover, and `shares` divides the false alarms between the checks of `combined`.
-
-        `protect` names the labels that attackers try to escape: only texts given another label can
-        then be flagged, and `fpr` bounds the flagged share of those. With the `true_labels` of
-        `clean_texts`, it bounds that of the honest ones. From a probability of
-        `decision_threshold`, a text gets the protected label, or without one, the second of two.
-        An estimator's own `predict` is followed without it.
+        Args:
+            classifier: A function from texts to probabilities, or anything with `predict_proba`.
+            clean_texts: Texts like the traffic, on which the classifier was not trained.
+            fpr: The false-alarm rate.
+            corpus: What the detector learns from. By default it is a part of `clean_texts` that the
+                threshold does not see.
+            labels: The names of the classifier's columns.
+            protect: The labels that attackers try to escape. Only texts that get another label can
+                then be flagged, and `fpr` bounds the flagged share of those.
+            true_labels: Those of `clean_texts`. With `protect`, only honest texts then count.
+            decision_threshold: From this probability a text gets the protected label, or without
+                one, the second of two. By default an estimator's own `predict` is followed.
+            detector: A built-in name, `module:Class`, or a class.
+            lexicons: The tables of synonyms that the detector may read. By default, WordNet.
+            proofreader: A masked language model, for `combined` or `mlmd`.
+            certify: The changes that proofs cover.
+            shares: Of the false alarms, for each check of `combined`.
+            attacked: (original, adversarial) pairs, which tune the baselines.
+            seed: For dividing the texts, and for fitting.
         """
         kind = registry.detector_class(detector)
         options = {"proofreader": proofreader, "certify": certify, "shares": shares}
@@ -234,9 +263,12 @@ class Guard:
     ) -> Self:
         """Open a bundle. No code is run from it, and none is imported on its word.
 
-        So a guard calibrated on a function needs that function as `classifier`, and one with a
-        custom detector needs its class as `detector`. A classifier that answers otherwise than the
-        original is refused, unless `allow_other_classifier`.
+        Args:
+            folder: What `save` wrote.
+            classifier: Required if the guard was calibrated on a function, which is never stored.
+            detector: The class of a custom detector.
+            device: Where networks run, such as "cuda".
+            allow_other_classifier: Accept a classifier that answers otherwise than the original.
         """
         check_device(device)
         folder = Path(folder).expanduser()

@@ -26,15 +26,17 @@ def run(
 ) -> Run | Seeds:
     """Train, attack and evaluate, as `treated run CONFIG key=value ...` does.
 
-    The keywords take the place of config keys, and also take objects from a script or notebook:
+    Args:
+        config: A YAML file, or the name of a shipped one.
+        overrides: Strings such as "seed=1".
+        victim: In place of `model.victim`: a function from texts to probabilities, anything with
+            `predict_proba`, or one of this package's LightningModules.
+        attacks: In place of `attack.recipes`: names, and subclasses or instances of `Attack`.
+        detectors: In place of `detect.methods`: names, and subclasses of `Detector`.
 
-    - `victim` (`model.victim`): a function from texts to probabilities, anything with
-      `predict_proba`, or one of this package's LightningModules.
-    - `attacks` (`attack.recipes`): names, and subclasses or instances of `Attack`.
-    - `detectors` (`detect.methods`): names, and subclasses of `Detector`.
-
-    Returns the finished run folder, as `read_run` reads it. With a list of seeds, such as
-    "seed=0,1,2", it returns what `read_seeds` does: their `runs`, `results` and `summary`.
+    Returns:
+        The finished run folder, as `read_run` reads it. With a list of seeds, such as "seed=0,1,2",
+        what `read_seeds` returns: their `runs`, `results` and `summary`.
     """
     for override in overrides:
         if not isinstance(override, str):

@@ -138,5 +138,5 @@ def fetch(config: Config) -> None:
         resources.locate("glove")
     check_inputs(plan, guarded=True)
     if plan.config.detect.tuning_examples != config.detect.tuning_examples:
-        say(f"Could not fetch the data of {plan.tuning_attack.name}: no rival can be tuned.")
+        say(f"Could not fetch the data of {plan.tuning_attack.name}: no baseline can be tuned.")
     say(f"Everything that this config needs is at hand. The cache is {cache_root()}.")

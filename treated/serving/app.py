@@ -36,10 +36,17 @@ def create_app(
     guard_timeout: float = GUARD_TIMEOUT,
     **load_options: Any,
 ) -> FastAPI:
-    """An application for a guard, or for a bundle's folder and the options of `Guard.load`.
+    """An application that serves a guard.
 
-    A bundle is loaded when the application starts, so under a pre-forking server each worker loads
-    its own, after the fork. The other options are the flags of `treated serve`.
+    Args:
+        guard: A guard, or a bundle's folder. A bundle is loaded when the application starts, so
+            under a pre-forking server each worker loads its own.
+        hide_scores: Answer with labels and flags only.
+        roles: Whose messages the LiteLLM route judges before a call.
+        max_body_bytes: A larger request is refused. None leaves each route its own limit.
+        max_requests: How many may wait or run at once.
+        guard_timeout: The seconds after which the classifier counts as hung.
+        load_options: Those of `Guard.load`.
     """
     if isinstance(guard, Guard) and load_options:
         raise TypeError(f"A guard that is already loaded takes no {', '.join(load_options)}.")

@@ -1,6 +1,7 @@
 """uvicorn's HTTP protocol, with the two limits that it lacks: on time, and on headers' size.
 
-An application sees a request only once its headers are whole, so it cannot enforce these.
+Stock uvicorn waits for ever for unfinished headers, so a few idle sockets get everyone 503. An
+application sees a request only once its headers are whole, so it cannot enforce these.
 It also answers two kinds of client that uvicorn fails: one that offers HTTP/2, and one that asks to
 close the connection and is refused while it is still sending.
 """

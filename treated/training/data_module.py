@@ -146,9 +146,17 @@ class EvaluationBatches(_RankBatches):
 class TextDataModule(LightningDataModule):
     """Splits `source` as a run does, and encodes it with the vocabulary of the Trainer's module.
 
-    `source` is a data set's name or a training file. `options` are the other `data.*` config keys,
-    such as `test`, `text_column` and `limit`, and `labels`: the classes of a trained model.
-    Loaders made with no Trainer use `vocabulary`, by default the training texts' commonest words.
+    Args:
+        source: A data set's name, or a training file.
+        batch_size: Texts in a batch, on each rank.
+        max_length: A text is cut after so many tokens.
+        vocabulary_size: How many of the training texts' commonest words are kept.
+        min_count: A rarer word is unknown.
+        vocabulary: In place of that one, for loaders that are made with no Trainer.
+        balance: Draw rare classes more often, if the classes are far from even.
+        seed: For the splits and the order of batches.
+        options: The other `data.*` config keys, such as `test`, `text_column` and `limit`, and
+            `labels`: the classes of a trained model.
     """
 
     def __init__(

@@ -92,10 +92,19 @@ _SCHEDULES = ("linear", "constant")
 class ReferenceModule(LightningModule):
     """TREATED: N references that share all but their embedding, trained in one pass.
 
-    The arguments mean what the `model.*` and `train.*` config keys do, and `sizes` are the
-    network's own, such as `filters`. None leaves the choice to the network, and for `seed`
-    follows `seed_everything`. A pretrained network brings its own tokenizer, and takes only the
-    `max_length` of `vocabulary`.
+        loss = mean over references i of cross-entropy(logits_i, label)
+
+    The other arguments mean what the `model.*` and `train.*` config keys of their names do, and
+    None leaves the choice to the network.
+
+    Args:
+        vocabulary: A `TextDataModule`'s. A pretrained network takes only its `max_length`.
+        labels: The classes, in the order of the outputs.
+        references: N.
+        decomposition: How the embedding is divided: "split", "mask" or "additive".
+        aggregation: How the references make one answer: "probabilities", "logits" or "whole".
+        seed: For the first weights. None follows `seed_everything`.
+        sizes: The network's own, such as `filters`.
     """
 
     def __init__(

@@ -117,10 +117,10 @@ class WorstCaseModule(LightningModule):
         ramp = min(1.0, self.global_step / (RAMP * self.trainer.max_steps))
         own = labels * self.guarded
         attacked = labels * self.attacked
-        rivals = (attacked.sum(1, keepdim=True) - attacked) * self.guarded
+        targets = (attacked.sum(1, keepdim=True) - attacked) * self.guarded
         return (
             OWN_WEIGHT * _weighted_mean(softplus(-support), own)
-            + _weighted_mean(softplus(support.lerp(worst, ramp)), rivals)
+            + _weighted_mean(softplus(support.lerp(worst, ramp)), targets)
             + self.penalty * ((self.cost * self.free.square()).sum() + self.of_sets.square().sum())
             + self.pair_penalty * self.of_pairs.square().sum()
             + SHARED_PENALTY * self.shared.square().sum()

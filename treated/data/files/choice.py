@@ -44,8 +44,8 @@ class Choice:
             if len(found) == 1:
                 self.places[column.role] = found[0]
             elif found and (column.required or column.hint):
-                rivals = self._show(found)
-                cause = f"it is not clear which column holds the {column.role}: {rivals}."
+                candidates = self._show(found)
+                cause = f"it is not clear which column holds the {column.role}: {candidates}."
                 if column.required:
                     raise origin.error(f"{cause} {column.hint}".strip(), row)
                 origin.warn(f"{cause} None is read. {column.hint}")
@@ -125,13 +125,15 @@ class Choice:
                 and not (index in one_hot and rank is ranks[-1])
             ]
             if named:
-                return self._against_rivals(named, gold, sorted(set(classes) - predicted))
+                return self._against_candidates(named, gold, sorted(set(classes) - predicted))
         if one_hot and not set(gold) - set(one_hot):
             self.one_hot = one_hot
             return []
         return gold or classes
 
-    def _against_rivals(self, named: list[int], gold: list[int], classes: list[int]) -> list[int]:
+    def _against_candidates(
+        self, named: list[int], gold: list[int], classes: list[int]
+    ) -> list[int]:
         """`topic` or `target` may say what a text is about, and another column what it is."""
         cells, names = self._cells, [plain_name(name) for name in self._names]
         first = named[0]
@@ -189,18 +191,20 @@ class Choice:
             self._origin.say(start + "; ".join(parts) + ".")
         for column in wanted:
             if column.role in self.places and column.hint and not column.given:
-                self._warn_of_rivals(column, self.places[column.role])
+                self._warn_of_candidates(column, self.places[column.role])
 
-    def _warn_of_rivals(self, column: Column, place: int) -> None:
+    def _warn_of_candidates(self, column: Column, place: int) -> None:
         name = plain_name(self._names[place])
-        rivals = {index for rank in column.ranked(self._names) for index in rank}
-        rivals = {i for i in rivals - {*self.places.values()} if not self._cells[i].are_codes}
+        candidates = {index for rank in column.ranked(self._names) for index in rank}
+        candidates = {
+            i for i in candidates - {*self.places.values()} if not self._cells[i].are_codes
+        }
         if column.role == "label" and _PREDICTED.search(name):
             self._origin.warn(f"{self._show([place])} may hold a model's answers, not true labels.")
-        elif rivals and name != column.role and not _names_true_labels(name):
+        elif candidates and name != column.role and not _names_true_labels(name):
             self._origin.warn(
                 f"the {column.role} is read from {self._show([place])}, not from "
-                f"{self._show(sorted(rivals))}. {column.hint}"
+                f"{self._show(sorted(candidates))}. {column.hint}"
             )
 
     def _show(self, places: Sequence[int]) -> str:
