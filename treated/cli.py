@@ -25,7 +25,7 @@ app = Typer(
 
 _STAGES = {
     "run": "Train, attack and evaluate.",
-    "train": "Train the victim with its references, and STM.",
+    "train": "Train the classifier, and the models that the detectors need.",
     "attack": "Attack test texts, training first if need be.",
     "eval": "Score the detectors; write results, a report and a guard.",
 }
@@ -43,8 +43,10 @@ def _path(argument: str | Path) -> Path:
 
 Text = str | None
 Names = list[str] | None
-Config = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or a shipped one: demo, ...")]
-Overrides = Annotated[Names, Argument(metavar="[key=value ...]")]
+_CONFIG = "A YAML file, or the name of a shipped one, such as demo, sms-spam or imdb-cnn."
+_SETTINGS = "Settings, such as seed=1 or attack.examples=50. docs/configuration.md lists the keys."
+Config = Annotated[str, Argument(metavar="CONFIG", help=_CONFIG)]
+Overrides = Annotated[Names, Argument(metavar="KEY=VALUE", help=_SETTINGS)]
 GuardDir = Annotated[Path, Argument(metavar="GUARD_DIR", parser=_path)]
 File = Annotated[str, Argument(metavar="FILE", help="The texts; - is standard input.")]
 Out = Annotated[Path, _flag("DIR", "Where the guard goes.", parser=_path)]
@@ -162,17 +164,19 @@ def calibrate(
     out: Out,
     fpr: Annotated[float, _flag("P", "The share of honest texts that may be flagged.")] = 0.1,
     protect: Annotated[
-        Names, _flag("LABEL", "One that attackers try to escape; repeat it.")
+        Names, _flag("LABEL", "A label that attackers try to escape. It may be repeated.")
     ] = None,
     corpus: Annotated[Text, _flag("FILE", "Other clean texts, to fit on.")] = None,
-    detector: Annotated[str, _flag("NAME", "Or module:Class.")] = "combined",
+    detector: Annotated[str, _flag("NAME", "A built-in detector, or module:Class.")] = "combined",
     decision_threshold: Annotated[
         float | None, _flag("P", "From which a text gets the protected label.")
     ] = None,
     lexicons: Annotated[
         Names, _flag("NAME ...", "wordnet (default), glove, counterfitted.")
     ] = None,
-    certify: Annotated[Names, _flag("CHANGE ...", "What proofs cover.")] = None,
+    certify: Annotated[
+        Names, _flag("CHANGE ...", "What proofs cover, such as insertion or wordnet.")
+    ] = None,
     proofreader: Annotated[Text, _flag("MODEL", "A masked language model.")] = None,
     labels: Annotated[Names, _flag("NAME ...", "Names for the model's columns.")] = None,
     label: Annotated[Text, _flag("NAME", "The one to guard, of a multi-label model.")] = None,
@@ -182,7 +186,7 @@ def calibrate(
     no_header: NoHeader = False,
     device: Device = "cpu",
 ) -> None:
-    """Make a guard for your own classifier."""
+    """Make a guard for your own classifier. Give MODEL and FILE before any list of names."""
     from treated.data.labels import parse_label
     from treated.guard.commands import calibrate
 
@@ -261,7 +265,9 @@ def serve(
     max_body_bytes: Annotated[int | None, _flag("N", "More get 413 (4000000).", min=1)] = None,
     max_requests: Annotated[int | None, _flag("N", "Held by a worker (256).", min=1)] = None,
     request_timeout: Annotated[int, _flag("SECONDS", "To send a request in.", min=1)] = 10,
-    guard_timeout: Annotated[int | None, _flag("SECONDS", "Until it is hung (30).", min=1)] = None,
+    guard_timeout: Annotated[
+        int | None, _flag("SECONDS", "After which the classifier counts as hung (30).", min=1)
+    ] = None,
     classifier: OwnClassifier = None,
     detector: OwnDetector = None,
     device: Device = "cpu",

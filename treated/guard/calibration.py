@@ -14,7 +14,7 @@ import numpy as np
 from treated.classifiers.base import Classifier, Floats
 from treated.console import passing_bar
 from treated.detectors.base import Detector, FitData
-from treated.errors import UserError
+from treated.errors import UserError, option
 from treated.guard.inputs import flaggable
 
 # Single precision moves a score by less than these shares of the scores' spread, and of its size.
@@ -42,10 +42,13 @@ def threshold_texts(
     """The clean texts that could be flagged, since `fpr` is a share of those."""
     texts = flaggable(classifier, clean_texts, protected)
     if len(texts) < texts_needed(fpr) <= len(clean_texts):
+        advice = "Give more texts, or raise the rate."
+        if len(texts) < len(clean_texts) / 2:
+            advice += " Are the labels named in the order of the classifier's columns?"
         raise UserError(
             f"A false-positive rate of {fpr} needs at least {texts_needed(fpr)} clean calibration "
             f"texts that get no protected label, but only {len(texts)} of the {len(clean_texts)} "
-            "do. Give more texts, or raise the rate."
+            f"do. {advice}"
         )
     return texts
 
@@ -104,7 +107,8 @@ def checked(scores: Floats, detector: Detector, count: int) -> Floats:
 def _exact(fpr: float) -> Fraction:
     """The rate as it was written: in floats, 10 * (1 - 0.7) is above 3 and costs a rank."""
     if not (isinstance(fpr, Real) and 0 < fpr < 1):
-        raise UserError(f"fpr must be a fraction between 0 and 1, such as 0.01, not {fpr!r}.")
+        setting = option(python="fpr", flag="--fpr")
+        raise UserError(f"{setting} must be a fraction between 0 and 1, such as 0.01, not {fpr!r}.")
     return Fraction(str(fpr))
 
 

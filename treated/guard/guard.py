@@ -200,13 +200,14 @@ class Guard:
         pairs = [checked_texts(pair, "a pair in attacked") for pair in attacked]
         if any(len(pair) != 2 for pair in pairs):
             raise UserError("attacked must be a list of (original, adversarial) pairs.")
+        setting = option(python="certify", flag="--certify")
         data = FitData(
             attacked=[(original, adversarial) for original, adversarial in pairs],
             lexicons=checked_lexicons(lexicons) if "lexicons" in kind.needs else (),
             fpr=fpr,
             seed=seed,
             proofreader=None if proofreader is None else str(proofreader),
-            certify=None if certify is None else names_from(CHANGES, certify, "certify"),
+            certify=None if certify is None else names_from(CHANGES, certify, setting),
             shares=shares,
         )
         corpus = None if corpus is None else checked_texts(corpus, "corpus")

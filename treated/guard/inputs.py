@@ -9,7 +9,7 @@ from treated.data.catalogue import DEFAULT_LEXICONS, LEXICONS
 from treated.data.examples import Label
 from treated.data.files import MAX_TEXT_CHARACTERS
 from treated.data.labels import listed, match_labels, parse_label
-from treated.errors import UserError, names_from, needing
+from treated.errors import UserError, names_from, needing, option
 
 
 def checked_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
@@ -31,7 +31,8 @@ def checked_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
 
 
 def checked_lexicons(names: Sequence[str] | None) -> tuple[str, ...]:
-    return DEFAULT_LEXICONS if names is None else names_from(LEXICONS, names, "lexicons")
+    setting = option(python="lexicons", flag="--lexicons")
+    return DEFAULT_LEXICONS if names is None else names_from(LEXICONS, names, setting)
 
 
 def checked_classes(
@@ -57,6 +58,7 @@ def check_device(device: str) -> None:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition("\n")[0]
+        reason = "give cpu, cuda or cuda:N." if reason.startswith("Expected one of") else reason
         raise UserError(f"Cannot use the device {device!r}: {reason}") from error
 
 
@@ -76,7 +78,9 @@ def protected_classes(
     for name in names:
         place = labels.index(name) if name in labels else by_name.get(parse_label(str(name)))
         if place is None:
-            raise UserError(f"protect names {name!r}, but the labels are {listed(labels)}.")
+            naming = option(python="labels", config="model.labels", flag="--labels")
+            hint = f" Name them with {naming}." * all(type(label) is int for label in labels)
+            raise UserError(f"protect names {name!r}, but the labels are {listed(labels)}.{hint}")
         classes.add(place)
     if len(classes) == len(labels):
         raise UserError(

@@ -17,7 +17,7 @@ from treated.detectors.combined.parameters import Parameters
 from treated.detectors.combined.readings import READINGS, Reading, repair_of
 from treated.text import first_texts
 
-MOST_COUNTED = 500_000  # characters of each class
+MOST_COUNTED = 75_000  # characters of each class
 PRIOR_WORDS = 500  # each kind of change starts as if it was seen once in this many words
 
 

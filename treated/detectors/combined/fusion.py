@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from treated.classifiers.base import Floats
-from treated.errors import UserError
+from treated.errors import UserError, option
 
 TOP = 8  # the highest scores, which give the slope of the tail beyond them
 PRIOR_SCALE, PRIOR_WEIGHT = 1.0, 8
@@ -56,9 +56,9 @@ def settle_shares(
     asked: Mapping[str, float] | None, usual: Mapping[str, float]
 ) -> dict[str, float]:
     """The checks that `asked` leaves out divide the rest in their usual proportions."""
-    asked = asked or {}
+    asked, setting = asked or {}, option(python="shares", config="detect.shares", flag="shares")
     if not isinstance(asked, Mapping) or not asked.keys() <= usual.keys():
-        raise UserError(f"shares must map some of {list(usual)} to fractions, not {asked!r}.")
+        raise UserError(f"{setting} must map some of {list(usual)} to fractions, not {asked!r}.")
     for name, share in asked.items():
         if not (isinstance(share, Real) and 0 < share < 1):
             raise UserError(f"The share of {name} must be above 0 and below 1, not {share!r}.")
