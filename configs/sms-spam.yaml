@@ -4,5 +4,5 @@ data: {name: sms-spam, calibration_size: 1000}  # a threshold at 1% rests on few
 model: {network: cnn, references: 3, vectors: random, embedding_dim: 96, max_length: 64, min_count: 2}
 train: {patience: null}
 trainer: {max_epochs: 5}
-attack: {recipes: [invisible, homoglyph, styled, leet, spacing, respell, padding], stop_words: sklearn}
+attack: {recipes: [invisible, homoglyph, styled, leet, spacing, respell, padding, retry], stop_words: sklearn}
 detect: {methods: [treated, confidence, combined], fpr: 0.01, lexicons: [wordnet]}

@@ -1,8 +1,8 @@
-# Spanish tweets, with no English lexicon: the guard learns all that it knows from the corpus.
+# Spanish tweets, with no table of synonyms.
 protect: [negative]
 data: {name: tweets-es}
 model: {network: cnn, references: 3, vectors: random, embedding_dim: 96, max_length: 64, min_count: 2}
 train: {batch_size: 16, patience: 4}  # a small corpus needs more steps
 trainer: {max_epochs: 10}
-attack: {recipes: [invisible, homoglyph, styled, spacing], stop_words: sklearn}
+attack: {recipes: [invisible, homoglyph, styled, spacing, retry], stop_words: sklearn}
 detect: {methods: [treated, confidence, combined], fpr: 0.05, lexicons: []}

@@ -11,13 +11,23 @@ from treated.data.downloads import Source
 _GITHUB = "https://raw.githubusercontent.com"
 _NLTK = f"{_GITHUB}/nltk/nltk_data/gh-pages/packages"
 _TWEETEVAL = f"{_GITHUB}/cardiffnlp/tweeteval/main/datasets/offensive"
-_XLM_T = f"{_GITHUB}/cardiffnlp/xlm-t/main/data/sentiment/spanish"
+_XLM_T = f"{_GITHUB}/cardiffnlp/xlm-t/main/data/sentiment"
 _AG_NEWS = f"{_GITHUB}/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"
+_HUB = "https://huggingface.co/datasets"
+_DEEPSET = f"{_HUB}/deepset/prompt-injections/resolve/4f61ecb038e9c3fb77e21034b22511b523772cdd/data"
+_JAILBREAKS = (
+    f"{_HUB}/jackhhao/jailbreak-classification/resolve/2f2ceeb39658696fd3f462403562b6eea5306287"
+)
+_MAIL = {
+    **dict.fromkeys(["20030228_easy_ham", "20030228_easy_ham_2", "20030228_hard_ham"], "ham"),
+    **dict.fromkeys(["20030228_spam", "20050311_spam_2"], "spam"),
+}
 
 AG_NEWS_LABELS = ("World", "Sports", "Business", "Sci/Tech")
-SMS_LABELS = ("ham", "spam")
+PROMPT_LABELS = ("benign", "injection")
+SPAM_LABELS = ("ham", "spam")
 OFFENSIVE_LABELS = ("not-offensive", "offensive")
-SPANISH_LABELS = ("negative", "neutral", "positive")
+POLARITY_LABELS = ("negative", "neutral", "positive")
 
 
 class Resource(NamedTuple):
@@ -89,12 +99,42 @@ RESOURCES = {
     "tweets-es": Resource(
         "XLM-T's set of Spanish tweets",
         "tweets_es",
-        _tweet_files(_XLM_T),
+        _tweet_files(f"{_XLM_T}/spanish"),
         partial(
             downloads.tweets,
             parts=("train", "train", "test"),  # its validation tweets join the training ones
-            training_sizes=dict.fromkeys(SPANISH_LABELS, 721),
+            training_sizes=dict.fromkeys(POLARITY_LABELS, 721),
         ),
+        ("train.jsonl.gz", "test.jsonl.gz"),
+    ),
+    "tweets-ar": Resource(
+        "XLM-T's set of Arabic tweets",
+        "tweets_ar",
+        _tweet_files(f"{_XLM_T}/arabic")[:4],
+        partial(
+            downloads.tweets,
+            parts=("train", "train"),
+            training_sizes=dict.fromkeys(POLARITY_LABELS, 721),
+        ),
+        ("train.jsonl.gz",),
+    ),
+    "prompts": Resource(
+        "The set of prompt injections",
+        "prompts",
+        [
+            Source(f"{_DEEPSET}/train-00000-of-00001-9564e8b05b4757ab.parquet"),
+            Source(f"{_JAILBREAKS}/default/jailbreak_dataset_train.csv"),
+            Source(f"{_DEEPSET}/test-00000-of-00001-701d16158af87368.parquet"),
+            Source(f"{_JAILBREAKS}/default/jailbreak_dataset_test.csv"),
+        ],
+        partial(downloads.prompts, labels=PROMPT_LABELS),
+        ("train.jsonl.gz", "test.jsonl.gz"),
+    ),
+    "mail": Resource(
+        "The SpamAssassin public corpus",
+        "mail",
+        [Source(f"https://spamassassin.apache.org/old/publiccorpus/{n}.tar.bz2") for n in _MAIL],
+        partial(downloads.mail, labels=list(_MAIL.values())),
         ("train.jsonl.gz", "test.jsonl.gz"),
     ),
     "glove": Resource(

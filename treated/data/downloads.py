@@ -9,11 +9,16 @@ import tarfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
+
+from treated.errors import UserError
+from treated.hashing import text_digest
 
 RETRIES = 2
 TIMEOUT_SECONDS = (10, 60)  # to connect, and between two reads
@@ -59,6 +64,7 @@ def download(source: Source, path: Path) -> None:
 # between machines.
 
 _REVIEW = re.compile(r"aclImdb/(train|test)/(neg|pos)/(\d+)_\d+\.txt")
+_MESSAGE, _LONGEST_MESSAGE = re.compile(r"/\d+\.\w+$"), 50_000
 _TREE_LEAF = re.compile(r"\(\d ([^()]+)\)")
 
 
@@ -127,6 +133,39 @@ def tweets(
     target.mkdir()
     for part, pairs in rows.items():
         _write_part(target, part, pairs)
+
+
+def prompts(files: Sequence[Path], target: Path, *, labels: Sequence[str]) -> None:
+    """For each part, deepset's Parquet file and then jackhhao's CSV file."""
+    import pandas as pd
+
+    target.mkdir()
+    for part, first, second in zip(("train", "test"), files[::2], files[1::2], strict=True):
+        injections, jailbreaks = pd.read_parquet(first), pd.read_csv(second, keep_default_na=False)
+        classes = [*injections["label"], *map(["benign", "jailbreak"].index, jailbreaks["type"])]
+        texts = [*injections["text"], *jailbreaks["prompt"]]
+        _write_part(target, part, zip(texts, (labels[each] for each in classes), strict=True))
+
+
+def mail(files: Sequence[Path], target: Path, *, labels: Sequence[str]) -> None:
+    """An archive for each of `labels`. Every fifth message, by its digest, is a test text."""
+    from treated.data.files import read_rows
+
+    rows = {}
+    for path, label in zip(files, labels, strict=True):
+        with tarfile.open(path) as archive, TemporaryDirectory() as folder:
+            for member in archive:
+                if _MESSAGE.search(member.name) and (file := archive.extractfile(member)):
+                    (message := Path(folder, "message.eml")).write_bytes(file.read())
+                    with suppress(UserError):  # a few have no headers
+                        rows[next(read_rows(message, labelled=False, quiet=True)).text] = label
+    kept = sorted((text for text in rows if len(text) <= _LONGEST_MESSAGE), key=text_digest)
+    if set(map(rows.get, kept)) != set(labels):
+        raise ValueError("its archives do not hold mail of every class")
+    target.mkdir()
+    for part in ("train", "test"):
+        own = (text for at, text in enumerate(kept) if (at % 5 == 0) == (part == "test"))
+        _write_part(target, part, [(text, rows[text]) for text in own])
 
 
 def installed_wordnet(folder: Path, target: Path) -> None:

@@ -4,10 +4,11 @@ import csv
 import gzip
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from treated.data import resources
-from treated.data.catalogue import AG_NEWS_LABELS, OFFENSIVE_LABELS, SMS_LABELS, SPANISH_LABELS
+from treated.data.catalogue import AG_NEWS_LABELS, OFFENSIVE_LABELS, POLARITY_LABELS, PROMPT_LABELS, RESOURCES, SPAM_LABELS
 from treated.data.examples import Corpus, Example
 from treated.data.resources import data_root, locate, reading
 from treated.errors import UserError
@@ -93,9 +94,9 @@ def _sms_spam() -> Corpus:
     with reading(path):
         rows = (line.decode().split("\t", 1) for line in path.read_bytes().splitlines())
         train = [
-            _example("sms", n, text, label, SMS_LABELS) for n, (label, text) in enumerate(rows)
+            _example("sms", n, text, label, SPAM_LABELS) for n, (label, text) in enumerate(rows)
         ]
-    return Corpus("sms-spam", SMS_LABELS, train)
+    return Corpus("sms-spam", SPAM_LABELS, train)
 
 
 def _offensive() -> Corpus:
@@ -108,10 +109,9 @@ def _offensive() -> Corpus:
     return Corpus("offensive", OFFENSIVE_LABELS, train, test, spare, [note])
 
 
-def _spanish_tweets() -> Corpus:
-    folder = locate("tweets-es")
-    train, test = (_json_part(folder, part, SPANISH_LABELS) for part in ("train", "test"))
-    return Corpus("tweets-es", SPANISH_LABELS, train, test)
+def _json_set(name: str, labels: tuple[str, ...]) -> Corpus:
+    folder, parts = locate(name), (each.partition(".")[0] for each in RESOURCES[name].members)
+    return Corpus(name, labels, *(_json_part(folder, part, labels) for part in parts))  # type: ignore[arg-type]
 
 
 def _example(
@@ -131,5 +131,8 @@ READERS: dict[str, Callable[[], Corpus]] = {
     "ag_news": _ag_news,
     "sms-spam": _sms_spam,
     "offensive": _offensive,
-    "tweets-es": _spanish_tweets,
+    "tweets-es": partial(_json_set, "tweets-es", POLARITY_LABELS),
+    "tweets-ar": partial(_json_set, "tweets-ar", POLARITY_LABELS),
+    "prompts": partial(_json_set, "prompts", PROMPT_LABELS),
+    "mail": partial(_json_set, "mail", SPAM_LABELS),
 }
