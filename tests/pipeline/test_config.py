@@ -18,7 +18,9 @@ PAIRS = [f"{data}-{network}" for data in ("imdb", "sst2") for network in ("cnn",
 
 
 def test_the_shipped_configs():
-    assert shipped_names() == sorted(["demo", "sms-spam", "offensive", "tweets-es", *PAIRS])
+    assert shipped_names() == sorted(
+        ["demo", "sms-spam", "offensive", "prompts", "mail", "tweets-es", "tweets-ar", *PAIRS]
+    )
 
 
 @pytest.mark.parametrize("name", shipped_names())

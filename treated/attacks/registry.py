@@ -1,5 +1,6 @@
 """Attacks by name. To add one, write its class in a file of its own and name it in `_BUILT_IN`."""
 
+import re
 import sys
 from importlib import import_module
 from inspect import isabstract, isclass
@@ -12,7 +13,7 @@ from treated.errors import UserError, unknown
 from treated.plugins import import_object, plugin_name
 
 _BUILT_IN: dict[str, str] = {
-    # "name": "treated.attacks.file:Class",
+    "retry": "treated.attacks.disguises.retry:Retry",
 }
 NAMES = (*RECIPES, *disguises.FAMILIES, *_BUILT_IN)
 
@@ -49,6 +50,8 @@ def _import(name: str) -> Recipe:
         return import_object(_BUILT_IN[name], "attack")
     if name in disguises.FAMILIES:
         return disguises.FAMILIES[name]
+    if tries := re.fullmatch(r"retry\.([1-9]\d*)", name):
+        return disguises.Retry(int(tries[1]))
     module, is_path, _ = name.partition(":")
     if not is_path:
         if name.partition(".")[0] in disguises.FAMILIES:

@@ -17,7 +17,7 @@ from treated.launch.sweep_file import Sweep, Trial, read_sweep
 from treated.pipeline import preflight
 from treated.pipeline.config import load_config, shipped_folder
 from treated.pipeline.out_folder import OutFolder
-from treated.pipeline.plan import checked_attacks, checked_detectors, make_plan
+from treated.pipeline.plan import checked_attacks, checked_detectors, goals_of, make_plan
 from treated.pipeline.runner import run_command
 from treated.pipeline.schema import Config
 from treated.pipeline.stages.attack import imported_name
@@ -103,7 +103,9 @@ def _check_objective(sweep: Sweep, config: Config) -> None:
 def _objectives(command: str, config: Config) -> list[str]:
     """The validation metrics that this command and config can log."""
     detectors = config.detect.methods
-    attacks = [f"{name}/{goal}" for name in config.attack.recipes for goal in config.attack.goals]
+    attacks = [
+        f"{name}/{goal}" for name in config.attack.recipes for goal in goals_of(config, name)
+    ]
     if config.attack.file:
         attacks = [f"{imported_name(config.attack.file)}/flip"]
     names = ["clean_acc"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treated.attacks.recipe_parts import settle_neighbours
+from treated.attacks.registry import resolve
 from treated.attacks.spec import AttackSpec, check_recipe, describe
 from treated.classifiers.decision import Decision, own_decision, told_decision
 from treated.classifiers.loading import TABLED
@@ -131,6 +132,11 @@ def settled(config: Config) -> Config:
         detect.lexicons = list(DEFAULT_LEXICONS)
     attack.goals = list(dict.fromkeys(attack.goals))
     return config
+
+
+def goals_of(config: Config, recipe: Any) -> list[str]:
+    own = getattr(resolve(recipe), "goals", ())
+    return list(dict.fromkeys([*config.attack.goals, *own]))
 
 
 def attack_spec(config: Config, attack: Plugin, goal: str) -> AttackSpec:

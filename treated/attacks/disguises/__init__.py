@@ -1,4 +1,4 @@
-"""What evaders type: disguised characters, respelling and padding."""
+"""What evaders type: disguised characters, respelling, padding, encodings and markup."""
 
 from treated.attacks.disguises.disguise import WORD_FAMILIES, Disguise
 from treated.attacks.disguises.family import Family
@@ -7,14 +7,29 @@ from treated.attacks.disguises.invisible import Invisible
 from treated.attacks.disguises.leet import Leet
 from treated.attacks.disguises.padding import Padding
 from treated.attacks.disguises.respell import Respell
+from treated.attacks.disguises.retry import Retry
 from treated.attacks.disguises.spacing import Spacing
 from treated.attacks.disguises.styled import Styled
+from treated.attacks.disguises.wrappings import Encoding, Markup
 from treated.errors import UserError
 
-__all__ = ["Disguise", "Homoglyph", "Invisible", "Leet", "Padding", "Respell", "Spacing", "Styled"]
+__all__ = [
+    "Disguise",
+    "Encoding",
+    "Homoglyph",
+    "Invisible",
+    "Leet",
+    "Markup",
+    "Padding",
+    "Respell",
+    "Retry",
+    "Spacing",
+    "Styled",
+]
 
 FAMILIES: dict[str, type[Family]] = {
-    family.__name__.lower(): family for family in (*WORD_FAMILIES, Padding, Disguise)
+    family.__name__.lower(): family
+    for family in (*WORD_FAMILIES, Padding, Disguise, Encoding, Markup)
 }
 
 

@@ -30,7 +30,7 @@ class Family(Attack):
 
     def apply(self, text: str, rng: Generator, harmless: Sequence[str] = ()) -> str:
         """One of the styles, applied everywhere. Padding is taken from `harmless`, if given."""
-        message, seed = Message(text), _seed(rng)
+        message, seed = Message(text), draw_seed(rng)
         name = pick(self.chosen, rng)
         return message.written(self.everywhere(name, message, default_rng(seed), harmless).draft)
 
@@ -38,7 +38,7 @@ class Family(Attack):
         if not self.search:
             return self.apply(text, rng, goal.harmless)
         # The very texts that `apply` would write are among the starts, so a search is no weaker.
-        message, seed = Message(text), _seed(rng)
+        message, seed = Message(text), draw_seed(rng)
         starts = [
             self.everywhere(name, message, default_rng(seed), goal.harmless) for name in self.chosen
         ]
@@ -65,5 +65,5 @@ class WordFamily(Family):
         return Attempt(self.styles[name].everywhere(message, rng))
 
 
-def _seed(rng: Generator) -> int:
+def draw_seed(rng: Generator) -> int:
     return int(rng.integers(2**63))
