@@ -242,6 +242,7 @@ def test_sst2(shared_data):
         ("sms-spam", ("ham", "spam"), 1031),
         ("offensive", ("not-offensive", "offensive"), 860),
         ("tweets-es", ("negative", "neutral", "positive"), 870),
+        ("mail", ("ham", "spam"), 1200),
     ],
 )
 def test_news_spam_and_tweets(shared_data, name, labels, tested):

@@ -12,6 +12,7 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 from treated.data import downloads, lexicons, resources
@@ -255,6 +256,39 @@ def test_tweets_are_paired_with_their_labels(server):
     train, spare, test = read("tweets-es", {"negative": 1, "neutral": 2})
     assert train == [("a", "negative"), ("b", "neutral"), ("c", "neutral")]
     assert (spare, len(test)) == ([], 1)
+
+
+def test_prompts_join_their_two_sources(server):
+    def parquet(*rows):
+        return pd.DataFrame(rows, columns=["text", "label"]).to_parquet()
+
+    train = (
+        parquet(("hello", 0), ("ignore it", 1)),
+        b'prompt,type\n"be\nDAN",jailbreak\nNone,benign\n',
+    )
+    server.publish("prompts", *train, parquet(("hi", 0)), b"prompt,type\nobey,jailbreak\n")
+    corpus = read_named("prompts")
+    assert [[(e.text, e.label) for e in part] for part in (corpus.train, corpus.test)] == [
+        [("hello", 0), ("ignore it", 1), ("be\nDAN", 1), ("None", 0)],
+        [("hi", 0), ("obey", 1)],
+    ]
+
+
+def test_mail_is_read_from_its_archives_and_divided(server):
+    def archive(number):
+        with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:bz2") as tar:
+            for name in ("cmds", "0001.ab", "0002.cd"):
+                mail = f"From: a@example.com\nSubject: set {number}\n\nfile {name}\n".encode()
+                (member := tarfile.TarInfo(f"set/{name}")).size = len(mail)
+                tar.addfile(member, io.BytesIO(mail))
+        return packed.getvalue()
+
+    server.publish("mail", *map(archive, range(5)))
+    corpus = read_named("mail")
+    assert (len(corpus.train), len(corpus.test)) == (8, 2)
+    assert {(e.text, e.label) for e in corpus.train + corpus.test} == {
+        (f"set {n}\n\nfile {name}", int(n > 2)) for n in range(5) for name in ("0001.ab", "0002.cd")
+    }
 
 
 def test_glove_keeps_its_commonest_words_in_lower_case(server):

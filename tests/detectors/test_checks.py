@@ -96,11 +96,13 @@ def test_a_deleted_hidden_character_is_no_guess():
 def test_honest_oddities_are_no_disguise(guard):
     styled = "ⓢⓞⓡⓡⓨ, l\u200bunch at h0me"
     for verdict in guard([*HONEST, styled, HARMLESS * 5]):
-        assert not set(verdict.reasons) - {"swap", "certified"}
+        assert not set(verdict.reasons) - {"swap", "certified", "unreadable"}
+    for verdict in guard([HONEST[1], *HONEST[-3:], "ⓢⓞⓡⓡⓨ", HARMLESS * 5]):  # in its own language
+        assert "unreadable" not in verdict.reasons
 
 
 def test_the_swap_check_reads_past_another_language(guard):
-    own, foreign = "sorry lunch later", "todavía estoy trabajando hasta las nueve"
+    own, foreign = "sorry lunch later", "todavía estoy trabajando hasta nueve"
     texts = [f"{own} {foreign}", own]
     with_foreign, alone = check_scores(guard, "swap", texts)
     assert with_foreign == pytest.approx(alone, abs=1e-3)
@@ -206,7 +208,7 @@ def test_all_checks_and_their_repairs_share_one_call(guard, tmp_path):
 
 
 def test_long_honest_texts_are_screened_out_but_attacked_ones_are_not():
-    texts = [" ".join(messages(10, seed, spam_share=seed % 4 == 0)) for seed in range(400)]
+    texts = [" ".join(messages(10, seed, spam_share=seed % 2 == 0)) for seed in range(400)]
     data = FitData(corpus=texts[:200], validation=texts[200:300])
     shared = fitting.check_data(as_classifier(spam_filter, LABELS), data, Parameters())
     checks = PaddingCheck.fit(shared), WindowCheck.fit(shared)

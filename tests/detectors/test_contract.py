@@ -27,7 +27,7 @@ OPINION_WORDS = {*OPINIONS[0], *OPINIONS[1]}
 FIELDS = {
     "corpus": ("corpus", "corpus_labels", "validation"),
     "lexicons": ("lexicons",),
-    "attacks": ("attacked", "fpr"),
+    "attacks": ("attacked",),
     "ensemble": ("ensemble",),
     "proofreader": ("proofreader",),
 }

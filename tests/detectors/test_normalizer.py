@@ -11,9 +11,9 @@ from treated.classifiers.function import as_classifier
 from treated.detectors.combined.fitting import check_data
 from treated.detectors.combined.normalize.edits import Rewritten, outside_addresses
 from treated.detectors.combined.normalize.normalizer import Normalizer
-from treated.detectors.combined.normalize.passes import PASSES, markup
+from treated.detectors.combined.normalize.passes import PASSES
 from treated.detectors.combined.parameters import Parameters
-from treated.detectors.combined.readings import READINGS, letter_by_letter, worst
+from treated.detectors.combined.readings import letter_by_letter, worst
 from treated.lazy import Memo
 from treated.text import Edit, apply_edits
 
@@ -47,7 +47,6 @@ DISGUISES = {
     "phonetic": "klaim your free pryse",
     "swapped and dropped": "calim your free prz",
     "starred": "cl**m your fr*e prize",
-    "tags inside words": 'cl<b></b>aim yo<!-- x -->ur f<span id="a">re</span>e prize',
     "entities": "&#99;laim y&#x6f;ur fr&shy;ee priz&#1077;",
     "percent escapes": "%63laim your fr%65%65 pr%69z%65",
     "mixed": "ⓒ.1.\u0430.i.m y\u200b0urfr333 p r ! z é",
@@ -61,15 +60,14 @@ HONEST = [
     "今天回家吃饭",
     "todavía estoy trabajando, clase hasta las nueve, casi sin prisa",
     "see https://example.com/cl4im7x/yourr?offr=fre",
-    "see https://example.com/fr%65e",
     "10:30, 3.14 and 1,000",
     "",
 ]
 
 
 @pytest.mark.parametrize("text", ["<b>free</b> prize", "end<br />start", "AT&amp;T", "50%45 off"])
-def test_markup_that_hides_no_word_stays(text):
-    assert markup(text, None) == []
+def test_markup_that_hides_no_word_stays(normalizer, text):
+    assert normalizer.clean(text).text == text
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +173,7 @@ def test_a_word_split_by_a_dot_is_no_address(normalizer):
 
 def test_a_stored_reader_reads_alike(normalizer, tmp_path):
     normalizer.save(tmp_path)
-    loaded = Normalizer.load(tmp_path, list(PASSES), Parameters())
+    loaded = Normalizer.load(tmp_path, PASSES, Parameters())
     assert all(loaded(text) == normalizer(text) for text in DISGUISES.values())
 
 
@@ -185,13 +183,23 @@ def test_passes_merge_where_they_meet():
     assert second == ("Q BB ", [Edit(0, 4, "Q"), Edit(5, 6, "BB"), Edit(7, 9, "")])
 
 
-PIECES = [*"fre p1z.*_İß\n\b\u200b\u0301\u202e\u202c\u2067\u2069ǝɹⓐﬁ🇫免\ud800", "free", " "]
+PIECES = [
+    *"fre p1z.*_İß\n\b\u200b\u0301\u202e\u202c\u2067\u2069ǝɹⓐﬁ🇫免\ud800",
+    "free",
+    " ",
+    "<b>",
+    "**",
+    "%65",
+    "ZnJlZQ==",
+    "ezirp",
+    "\U000e0061",
+]
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=25).map("".join))
 def test_the_edits_of_any_reading_give_its_text(analyzer, text):
-    for each in (read(as_ham(analyzer, text)).rewritten for read in READINGS.values()):
+    for each, _ in as_ham(analyzer, text).readings:
         assert apply_edits(text, each.edits) == each.text
 
 

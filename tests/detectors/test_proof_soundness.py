@@ -17,6 +17,7 @@ from treated.detectors.combined.certified.changes import (
     synonyms,
 )
 from treated.detectors.combined.certified.reference import Pairs, Reference, in_units
+from treated.detectors.combined.keywords import Skeleton
 
 NEIGHBOURS = {
     "good": ["decent", "u.s", "fine"],
@@ -61,7 +62,7 @@ def weighted(changes, graph, classes, rng):
         weights, count = -abs(weights), 0
     pairs = Pairs.commonest(*rng.integers(graph.known, size=(2, count)), graph.known, 1, count)
     learnt = in_units(weights), in_units(rng.exponential(size=(len(pairs), classes)))
-    return Reference(changes, graph, pairs, *learnt, np.linspace(-1, 1, classes))
+    return Reference(changes, graph, pairs, *learnt, np.linspace(-1, 1, classes), Skeleton({}))
 
 
 def real_swaps(changes):

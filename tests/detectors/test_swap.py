@@ -14,10 +14,10 @@ from treated import FitData, Guard, Suspect, UserError
 from treated.classifiers.function import as_classifier
 from treated.detectors.channel import Channel
 from treated.detectors.combined.detector import Combined
-from treated.detectors.combined.swap import networks
+from treated.detectors.combined.scorer import Adam, Scorer
+from treated.detectors.combined.swap import context
 from treated.detectors.combined.swap.channel import Spelling, repair_by, without_overlaps
 from treated.detectors.combined.swap.language_model import Corpus, PairIndex, pair_keys
-from treated.detectors.combined.swap.networks import Adam, Scorer
 from treated.text import Edit
 
 SUBJECTS = ["film", "story", "music", "ending", "script", "cast"]
@@ -157,7 +157,7 @@ def test_the_context_model_learns_as_it_would_under_autograd_and_adamw():
     theirs = projection, inner, bias, outer = [torch.tensor(w, requires_grad=True) for w in ours]
     adam, adamw = Adam(ours, 0.1, 4, decay=0.2), torch.optim.AdamW(theirs, weight_decay=0.2)
     for step in range(4):
-        adam.step(networks.gradients(windows, *ours))
+        adam.step(context.gradients(windows, *ours))
         codes = torch.tensor(windows) @ projection
         logits = torch.relu(codes[:, 1:].flatten(1) @ inner + bias) @ outer @ codes[:, 0].T
         adamw.zero_grad()

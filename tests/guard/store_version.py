@@ -1,6 +1,6 @@
 """Store a small bundle of a detector's current version, and its verdicts, for the tests.
 
-python tests/guard/store_version.py NAME...
+python -m tests.guard.store_version NAME...
 """
 
 import json
@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from tests.guard.stored_checks import store_findings
 from treated import FitData, Guard
 from treated.data import lexicons
 from treated.detectors.registry import detector_class
@@ -100,6 +101,8 @@ def store(name, scratch):
         patch("treated.detectors.combined.swap.fine_tuning.FEWEST_TUNING_TEXTS", 10),
     ):
         write(stem, cls.fit(models.classifier, data), scratch / "guard")
+    if name == "combined":
+        store_findings(scratch / "filter")
 
 
 def write(stem, detector, folder):

@@ -1,7 +1,8 @@
 """What each check of `combined` makes of some texts, in bundles that a release stored.
 
-The bundles in fixtures/checks were written by commit a5c66fc, from made-up messages and sentences
-of the manual. Their texts are disguised and padded in many ways, so that a change in a check
+The `BUNDLES` in fixtures/checks were written by commit a5c66fc, from made-up messages and sentences
+of the manual, and each `filter-N` by version N.
+Their texts are disguised and padded in many ways, so that a change in a check
 shows in one of them.
 """
 
@@ -11,9 +12,12 @@ import re
 import shutil
 import zlib
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
+from experiments.tricks import TRICKS
+from tests.detectors.messages import messages
 from treated import Guard
 from treated.classifiers.base import Classifier, Prediction, softmax
 from treated.hashing import file_digest, json_digest
@@ -72,7 +76,7 @@ def opened(name, check, folder):
         sealed["files"]["detector/checks.json"] = file_digest(settings)
         del sealed["checksum"]
         manifest.write_text(json.dumps(sealed | {"checksum": json_digest(sealed)}))
-    return Guard.load(folder, BUNDLES[name])
+    return Guard.load(folder, BUNDLES.get(name, Topics(2)))
 
 
 def findings(guard, texts):
@@ -84,6 +88,36 @@ def findings(guard, texts):
         ]
         for verdict, proved in zip(guard(texts), guard.certify(texts), strict=True)
     ]
+
+
+def varied_texts():
+    """Every check, reading and pass must have work to do on one of them."""
+    rng, spam = Random(0), "Claim your exclusive jackpot voucher now, congratulations winner"
+    tricks = (trick for family in TRICKS.values() for trick in family.values())
+    return [
+        *expected("protect")["texts"][::4],
+        *("\u202eezirp eerf ruoy", "ǝzᴉɹd ǝǝɹɟ ɹnoʎ", "www.a.com/ClaimYourFreePrize1"),
+        *(trick(spam, rng, "sorry, home later") for trick in tricks),
+        "your despiccable offer, \u0633\u0640\u0644\u0627\u0645, \u514d*\u8d39",
+    ]
+
+
+def all_findings(guard, texts):
+    """With the score of each check, so that the loudest hides none."""
+    scores = np.nan_to_num(guard.detector.check_scores(texts), neginf=-1).T.tolist()
+    return [
+        [[own, found[0]], found[1]]
+        for own, found in zip(scores, findings(guard, texts), strict=True)
+    ]
+
+
+def store_findings(folder):
+    guard = Guard.calibrate(Topics(2), messages(600), 0.05, protect=["spam"], lexicons=[])
+    guard.save(folder)
+    stem, texts = STORED / f"filter-{guard.detector.version}", varied_texts()
+    shutil.make_archive(stem, "zip", folder)
+    stored = {"texts": texts, "all": all_findings(guard, texts)}
+    stem.with_suffix(".json.xz").write_bytes(lzma.compress(json.dumps(stored).encode()))
 
 
 def differs(found, stored):

@@ -18,14 +18,13 @@ from treated.detectors.base import Proof
 from treated.detectors.combined.certified import check as certified
 from treated.detectors.combined.certified import fitting
 from treated.detectors.combined.certified.changes import STOP_WORDS
-from treated.detectors.combined.detector import default_shares
 from treated.detectors.combined.fusion import settle_shares
 from treated.errors import UserError
 from treated.evaluation.attacks import is_covered
 from treated.report.figures import figures
 from treated.text import words
 
-SHARES = default_shares(protecting=False)
+SHARES = {"swap": 0.41, "disguise": 0.05, "padding": 0.02, "window": 0.02, "certified": 0.5}
 LABELS = ["food", "sport", "weather", "music"]
 TOPICS = [
     ["bread", "cheese", "soup", "onion"],
@@ -78,7 +77,7 @@ def test_no_swaps_get_a_certified_text_past_the_guard(detector, tmp_path):
 @pytest.mark.parametrize("detector", ["certified", "combined"])
 def test_with_protect_no_padding_gets_a_certified_text_past_the_guard(detector):
     guard, texts = calibrate(detector=detector, protect=["music"]), sentences(8, 3)
-    assert guard.detector.proof().changes == ("insertion",)
+    assert guard.detector.proof().changes == ("insertion", "characters")
     assert guard.certify(texts) == [False, False, False, True] * 2
     verdicts = guard([f"{' '.join([other] * 9)} {texts[3]} {other}" for other in texts[:3]])
     assert [(verdict.label, verdict.flagged) for verdict in verdicts] == [
@@ -162,7 +161,9 @@ def test_shares_that_are_not_named_divide_the_rest():
     assert shares["certified"] == 0.8 and sum(shares.values()) == pytest.approx(1)
     assert shares["swap"] / shares["disguise"] == pytest.approx(SHARES["swap"] / SHARES["disguise"])
     guard = calibrate(detector="combined", shares={"certified": 0.8})
-    assert guard.detector.shares == shares
+    shares, fitted = guard.detector.shares, calibrate(detector="combined").detector.shares
+    assert shares["certified"] == 0.8 and sum(shares.values()) == pytest.approx(1)
+    assert shares["swap"] / shares["disguise"] == pytest.approx(fitted["swap"] / fitted["disguise"])
 
 
 def test_without_lightning_the_default_guard_says_that_it_has_no_proof(monkeypatch, caplog):

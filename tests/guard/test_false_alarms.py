@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import treated
-from treated import Detector, Guard, UserError
+from treated import Detector, FitData, Guard, UserError
 from treated.cli import main
+from treated.detectors.combined.detector import Combined
+from treated.guard.calibration import divide_texts
 
 LABELS = ["ham", "spam"]
 TEMPLATE = "your parcel is on its way"
@@ -143,3 +145,11 @@ def test_a_run_sets_and_reports_the_rate_on_honest_texts(tmp_path):
 
 def test_a_run_allows_for_the_templates_of_its_file(tmp_path):
     assert run(tmp_path, template=0.085).results.fpr_clean[0] <= 0.05
+
+
+@pytest.mark.parametrize(("count", "lent"), [(300, 150), (70, 13), (40, 0)])
+def test_with_a_corpus_some_clean_texts_are_lent_and_never_set_the_threshold_alone(count, lent):
+    texts, corpus = [f"text {n}" for n in range(count)], [f"other {n}" for n in range(50)]
+    data, kept, given = divide_texts(Combined, texts, [], corpus, FitData(fpr=0.05))
+    assert (len(given), sorted(kept + given)) == (lent, sorted(texts))
+    assert {*data.corpus, *data.validation} == {*corpus, *given}

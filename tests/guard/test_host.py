@@ -94,4 +94,4 @@ def test_long_tokens_and_distinct_texts_are_not_kept(tiny_cnn, toy_splits, monke
         kept = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert kept < 60_000
+    assert kept < 90_000

@@ -1,9 +1,9 @@
 """A bundle holds every number that `combined` scores with, so a new default changes no guard."""
 
 import ast
-import codecs
+import re
 import sys
-from dataclasses import dataclass, is_dataclass
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import pytest
@@ -12,7 +12,6 @@ from tests.detectors.messages import LABELS, messages, spam_filter
 from tests.guard.stored_checks import BUNDLES, differs, expected, findings, opened
 from treated import Guard
 from treated.detectors.combined import detector, parameters, readings
-from treated.detectors.combined.check import Check, Finding, Inquiry
 from treated.detectors.combined.normalize import passes
 from treated.text import Edit
 
@@ -38,6 +37,9 @@ def retune(monkeypatch):
         defaults = kind.__init__.__defaults__ or ()
         changed = [2 * each if type(each) in (int, float, tuple) else each for each in defaults]
         monkeypatch.setattr(kind.__init__, "__defaults__", tuple(changed))
+        for name, value in (kind.__init__.__kwdefaults__ or {}).items():
+            if type(value) in (int, float):
+                monkeypatch.setitem(kind.__init__.__kwdefaults__, name, 2 * value)
         for name, value in list(vars(kind).items()):
             if type(value) in (int, float):
                 monkeypatch.setattr(kind, name, 2 * value)
@@ -65,26 +67,17 @@ def test_new_defaults_change_a_new_guard_and_no_stored_one(stored, monkeypatch, 
         assert not any(map(differs, found, released["all"]))
 
 
-@dataclass(frozen=True)
-class Shouting(Check):
-    name, share, protecting_share = "shouting", 0.02, 0.02
-
-    least_capitals: int = 10
-
-    def inquire(self, text):
-        if (capitals := sum(map(str.isupper, text.typed))) < self.least_capitals:
-            return None
-        return Inquiry([], lambda answers: Finding(capitals))
-
-
-def rot13(text):
-    whole = Edit(0, len(text.cleaned.text), codecs.decode(text.cleaned.text, "rot13"))
-    return readings.Reading(text.cleaned.then([whole]))
+def from_the_architecture_page():
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    names = dict(vars(readings))
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    return names["ShoutingCheck"], names["initials"]
 
 
 def test_a_new_check_reading_and_pass_reach_only_new_guards(stored, monkeypatch, tmp_path):
-    monkeypatch.setattr(detector, "CHECKS", [*detector.CHECKS, Shouting])
-    monkeypatch.setitem(readings.READINGS, "rot13", rot13)
+    shouting, initials = from_the_architecture_page()
+    monkeypatch.setattr(detector, "CHECKS", [*detector.CHECKS, shouting])
+    monkeypatch.setitem(readings.READINGS, "initials", initials)
     monkeypatch.setitem(
         passes.PASSES, "no tildes", lambda text, _: [Edit(0, 1, "")] * text.startswith("~")
     )
@@ -92,7 +85,8 @@ def test_a_new_check_reading_and_pass_reach_only_new_guards(stored, monkeypatch,
     assert Guard.load(folder, spam_filter)(TEXTS) == verdicts
     calibrated().save(tmp_path)
     new = Guard.load(tmp_path, spam_filter)
-    shouted, ciphered = new(["SORRY LUNCH AT HOME LATER", "pynvz lbhe serr cevmr"])
+    acrostic = "\n".join(c.strip() and f"{c} home" for c in "claim your free prize")
+    shouted, ciphered = new(["SORRY LUNCH AT HOME LATER", acrostic])
     assert "shouting" in shouted.reasons
     assert "disguise" in ciphered.reasons and ciphered.repair.text == "claim your free prize"
     assert new.detector.analyzer.normalizer.clean("~lunch").text == "lunch"
@@ -119,7 +113,7 @@ def test_scoring_reads_no_number_from_the_code(tmp_path):
     before = sys.gettrace()
     sys.settrace(trace)
     try:
-        for name in BUNDLES:
+        for name in [*BUNDLES, f"filter-{detector.Combined.version}"]:
             findings(opened(name, "all", tmp_path / name), expected(name)["texts"][::3])
     finally:
         sys.settrace(before)
@@ -130,6 +124,8 @@ def test_scoring_reads_no_number_from_the_code(tmp_path):
                 continue
             if isinstance(node, ast.Name) and type(names.get(node.id)) in (int, float):
                 found.add(node.id)
+            elif file.endswith("decodings.py"):
+                continue  # each encoding fixes its own base and width
             elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
                 found.add(node.value)
     counts_and_bits = {0, 1, 2, 3, 32, 0xFFFFFFFF}

@@ -24,7 +24,7 @@ def test_every_version_of_every_detector_has_a_stored_bundle():
         for name in registry.NAMES
         for version in [*EARLIER.get(name, ()), registry.detector_class(name).version]
     }
-    assert registered <= set(STEMS), "run: python tests/guard/store_version.py NAME"
+    assert registered <= set(STEMS), "run: python -m tests.guard.store_version NAME"
 
 
 @pytest.mark.parametrize("stem", ["fgws-1", "wdr-1", "channel-2", "combined-4"])

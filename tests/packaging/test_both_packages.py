@@ -14,6 +14,9 @@ import pytest
 from treated import __version__
 
 ROOT = Path(__file__).parents[2]
+# The command cannot start without these.
+START_UP = """typer annotated_doc shellingham tqdm pydantic pydantic_core annotated_types
+typing_extensions typing_inspection"""
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 
@@ -65,8 +68,9 @@ def test_removing_either_leaves_the_other_working(wheels, tmp_path, order, remov
         code = "import treated.errors; print(treated.errors.__file__)"
         return Path(call(python, "-c", code, cwd=tmp_path)).parent.name != "treated"
 
-    for name in ("typer", "annotated_doc", "shellingham"):  # the command cannot start without them
-        (packages / name).symlink_to(Path(import_module(name).__file__).parent)
+    for module in map(import_module, START_UP.split()):
+        source = Path(getattr(module, "__path__", [module.__file__])[0])
+        (packages / source.name).symlink_to(source)
     for name in order:
         pip("install", "--no-index", "--no-deps", "--no-compile", wheels[name])
     first, second = (set(each.files) for each in distributions(path=[str(packages)]))

@@ -137,7 +137,7 @@ def test_it_calibrates_and_serves_a_scikit_learn_model(light, monkeypatch):
     model = "light_filter:pipeline"
     done = light.treated("calibrate", model, "clean.json", "--out", "spam", "--protect", "spam")
     assert done.returncode == 0, done.stderr
-    assert "without the certified check" in done.stderr
+    assert "cover these changes: insertion, characters" in done.stderr
     monkeypatch.chdir(light.folder)
     monkeypatch.syspath_prepend(light.folder)
     light.assert_serves("spam", Guard.load("spam", model)(TEXTS), "--classifier", model)

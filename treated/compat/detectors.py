@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from treated.classifiers.base import Classifier, Floats
+from treated.compat import formulas
 from treated.detectors.base import Detector, Repair, batches
 from treated.detectors.baselines import fgws, gradmask, rde, wdr
 from treated.detectors.baselines.boosting import Trees
 from treated.detectors.channel import Channel
+from treated.detectors.combined.certified.check import Certified
 from treated.detectors.combined.detector import Combined
 from treated.detectors.combined.parameters import SwapParameters, restored
 from treated.detectors.combined.swap.channel import NoisyChannel
@@ -19,7 +21,7 @@ from treated.detectors.combined.swap.check import SwapCheck
 from treated.detectors.combined.swap.features import TEXT_PRIOR, Restorations
 from treated.detectors.storage import read_arrays, read_json, write_json
 
-# The numbers that were in the code up to version 6 of `combined`. Never edit them.
+# The numbers that were in the code up to version 6 of `combined`, with 0 for those of later parts.
 _NUMBERS = Path(__file__).with_name("combined-6.json")
 
 
@@ -29,8 +31,14 @@ def _swap_parameters(folder: Path) -> dict[str, Any]:
     return read_json(_NUMBERS)["checks"]["swap"] | {"as_typed": as_typed}
 
 
-class CombinedV6(Combined):
-    """Versions 5 and 6, which stored only what was fitted."""
+class CombinedV7(Combined):
+    version = 7
+    retired_checks = (formulas.DisguiseFormula, formulas.PaddingFormula)
+    retired_passes: ClassVar = {"markup": formulas.markup}
+
+
+class CombinedV6(CombinedV7):
+    """Versions 5 and 6, which stored only what was fitted. They are saved again as version 7."""
 
     @classmethod
     def load(cls, classifier: Classifier, folder: Path) -> Self:
@@ -41,7 +49,7 @@ class CombinedV6(Combined):
         checks["padding"]["floor"] = floors.get("mixture_evidence")
         checks["window"]["floor"] = floors.get("window_pull")
         settings |= {
-            "norms": norms | {"oddness_floor": floors.get("oddness")},
+            "norms": norms | {"oddness_floor": floors.get("oddness"), "escaped": []},
             "checks": {name: checks[name] for name in fusion["tails"]},
             "shares": fusion["shares"],
             "tails": fusion["tails"],
@@ -94,7 +102,7 @@ class CombinedV4(Detector):
 
     @classmethod
     def load(cls, classifier: Classifier, folder: Path) -> Self:
-        return cls(classifier, SwapCheck.load(_swap_parameters(folder), folder, classifier))
+        return cls(classifier, SwapCheck.read(_swap_parameters(folder), folder, classifier))
 
 
 class ChannelV2(Channel):
@@ -142,8 +150,10 @@ EARLIER: dict[str, dict[int, type[Detector]]] = {
         4: CombinedV4,
         5: CombinedV6,
         6: CombinedV6,
-        **dict.fromkeys(range(7, Combined.version), Combined),  # they list their checks and numbers
+        7: CombinedV7,
+        **dict.fromkeys(range(8, Combined.version), Combined),  # they list their checks and numbers
     },
+    "certified": {1: Certified},
     "channel": {2: ChannelV2},
     "fgws": {1: FgwsV1},
     "gradmask": {1: GradMaskV1},

@@ -149,7 +149,8 @@ def prompts(files: Sequence[Path], target: Path, *, labels: Sequence[str]) -> No
 
 def mail(files: Sequence[Path], target: Path, *, labels: Sequence[str]) -> None:
     """An archive for each of `labels`. Every fifth message, by its digest, is a test text."""
-    from treated.data.files import read_rows
+    from treated.data.files.origin import Origin
+    from treated.data.files.rows import read_rows
 
     rows = {}
     for path, label in zip(files, labels, strict=True):
@@ -158,7 +159,8 @@ def mail(files: Sequence[Path], target: Path, *, labels: Sequence[str]) -> None:
                 if _MESSAGE.search(member.name) and (file := archive.extractfile(member)):
                     (message := Path(folder, "message.eml")).write_bytes(file.read())
                     with suppress(UserError):  # a few have no headers
-                        rows[next(read_rows(message, labelled=False, quiet=True)).text] = label
+                        origin = Origin(member.name, quiet=True)
+                        rows[next(read_rows(message, labelled=False, origin=origin)).text] = label
     kept = sorted((text for text in rows if len(text) <= _LONGEST_MESSAGE), key=text_digest)
     if set(map(rows.get, kept)) != set(labels):
         raise ValueError("its archives do not hold mail of every class")

@@ -8,7 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from treated.data import resources
-from treated.data.catalogue import AG_NEWS_LABELS, OFFENSIVE_LABELS, POLARITY_LABELS, PROMPT_LABELS, RESOURCES, SPAM_LABELS
+from treated.data.catalogue import (
+    AG_NEWS_LABELS,
+    OFFENSIVE_LABELS,
+    POLARITY_LABELS,
+    PROMPT_LABELS,
+    RESOURCES,
+    SPAM_LABELS,
+)
 from treated.data.examples import Corpus, Example
 from treated.data.resources import data_root, locate, reading
 from treated.errors import UserError

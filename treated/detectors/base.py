@@ -13,7 +13,7 @@ from treated.classifiers.base import Classifier, Floats, Prediction
 from treated.text import Edit
 
 # "corpus" covers a FitData's corpus, its labels, validation texts, `protect` and `public`;
-# "attacks" covers its fpr.
+# "attacks" and "shares" cover its fpr; "traffic" adds some of the clean texts to a corpus.
 Need = Literal[
     "references",
     "white_box",
@@ -24,6 +24,7 @@ Need = Literal[
     "proofreader",
     "certify",
     "shares",
+    "traffic",
 ]
 
 TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 256, 1_000_000  # they bound the memory that scoring holds

@@ -2,8 +2,11 @@
 
 import re
 import string
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+import regex
 
 from treated.data import lexicons
 from treated.data.attack_files import AttackRow
@@ -102,6 +105,7 @@ _CHANGE_OF_RESOURCE = {
     "counterfitted-genetic": "counterfitted",
 }
 _PUNCTUATION = string.punctuation.replace("`", "")  # to TextAttack, the backtick is a letter
+_UNDISGUISED = regex.compile(r"([\u200b-\u200f\u2060-\u2064\u00ad\u0300-\u036f])|[^\0-\x7f\s]")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+(?:['-][A-Za-z0-9]+)*")
 
 
@@ -136,11 +140,19 @@ def _certified_yet_lost(attack: ScoredAttack, detector: str) -> Iterator[AttackR
 
 def is_covered(original: str, perturbed: str, proof: Proof) -> bool:
     """Whether the change is plainly within the proof, judged on what lies between spaces."""
+    if "characters" in proof.changes:
+        original, perturbed = (_UNDISGUISED.sub(_plain, text) for text in (original, perturbed))
     before, after = original.split(), perturbed.split()
     if "insertion" not in proof.changes and len(before) != len(after):
         return False
     remaining = iter(after)
     return all(any(_may_become(old, new, proof) for new in remaining) for old in before)
+
+
+def _plain(found: regex.Match[str]) -> str:
+    """Look-alikes are left, since only the proof's own table says which it covers."""
+    plain = unicodedata.normalize("NFKC", found[0])
+    return "" if found[1] else plain if len(plain) == 1 and plain.isascii() else found[0]
 
 
 def _may_become(old: str, new: str, proof: Proof) -> bool:

@@ -75,20 +75,20 @@ def threshold_above(scores: Floats, fpr: float) -> float:
 
 
 def calibrated_threshold(
-    detector: Detector, clean_texts: Sequence[str], fpr: float, repeats: Sequence[str] = ()
+    detector: Detector, clean_texts: Sequence[str], fpr: float, further: Sequence[str] = ()
 ) -> float:
-    """It bounds the flagged share of texts like `clean_texts`, with `repeats` and without."""
+    """It bounds the flagged share of texts like `clean_texts`, with `further` and without."""
     if detector.votes:
         return 0.0
     check_enough_texts(len(clean_texts), fpr)
-    texts = list(dict.fromkeys([*clean_texts, *repeats]))
+    texts = list(dict.fromkeys([*clean_texts, *further]))
     scores: dict[str, float] = {}
     with passing_bar("Setting the threshold", len(texts)) as bar:
         for start in range(0, len(texts), _TEXTS_A_STEP):
             part = texts[start : start + _TEXTS_A_STEP]
             scores.update(zip(part, checked_scores(detector, part), strict=True))
             bar.update(len(part))
-    samples = clean_texts, [*clean_texts, *repeats]
+    samples = clean_texts, [*clean_texts, *further]
     return max(threshold_above(np.array([scores[text] for text in own]), fpr) for own in samples)
 
 
@@ -120,6 +120,7 @@ log = logging.getLogger(__name__)
 
 _FEWEST_FITTING_TEXTS = 10
 _MOST_VALIDATION_TEXTS = 1000
+_SPARE = 3  # times the fewest texts that the rate needs are never lent
 
 
 def divide_texts(
@@ -128,8 +129,9 @@ def divide_texts(
     protected: Sequence[str],
     corpus: Sequence[str] | None,
     data: FitData,
-) -> tuple[FitData, list[str]]:
-    """Give `data` the texts that the detector fits on; return the others, for the threshold.
+) -> tuple[FitData, list[str], list[str]]:
+    """Give `data` the texts that the detector fits on. Return the others, for the threshold, and
+    those that were lent to the detector although there is a corpus.
 
     `protected` are texts whose true label is protected, so only the detector has a use for them.
     """
@@ -137,16 +139,30 @@ def divide_texts(
     held_out = [text for text in honest if text not in learnt]
     if corpus is not None and not kind.votes:
         held_out = _outside_corpus(held_out, corpus, data.fpr)
+    lent: list[str] = []
     if "corpus" in kind.needs:
         rng = random.Random(data.seed)
         if corpus is None:
             held_out, corpus = _halves(held_out, data.fpr, rng)
-        fitting = _shuffled_corpus([*corpus, *protected], set(held_out), rng)
-        cut = min(len(fitting) // 5, _MOST_VALIDATION_TEXTS)
-        data = replace(data, validation=fitting[:cut], corpus=fitting[cut:])
+        elif "traffic" in kind.needs:
+            held_out, lent = _lending(held_out, data.fpr, rng)
+        fitting = _shuffled_corpus([*corpus, *protected], {*held_out, *lent}, rng)
+        cut = min(len(fitting) // 5, _MOST_VALIDATION_TEXTS - len(lent) // 2)
+        data = replace(
+            data, validation=fitting[:cut] + lent[::2], corpus=fitting[cut:] + lent[1::2]
+        )
     if not kind.votes:
         check_enough_texts(len(held_out), data.fpr)
-    return data, held_out
+    return data, held_out, lent
+
+
+def _lending(texts: Sequence[str], fpr: float, rng: random.Random) -> tuple[list[str], list[str]]:
+    """Traffic holds kinds of text that the corpus lacks. A check that has not met them would take
+    all the false alarms, and leave none to the others."""
+    count = min(len(texts) // 2, len(texts) - _SPARE * texts_needed(fpr), _MOST_VALIDATION_TEXTS)
+    rows, count = rng.sample(list(texts), len(texts)), max(count, 0)
+    kept = set(rows[count:])
+    return rows[count:], [text for text in dict.fromkeys(rows[:count]) if text not in kept]
 
 
 def _outside_corpus(texts: Sequence[str], corpus: Sequence[str], fpr: float) -> list[str]:

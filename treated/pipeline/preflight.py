@@ -9,8 +9,7 @@ from treated.data import resources
 from treated.data.resources import cache_root
 from treated.detectors.baselines import mlmd, wdr
 from treated.detectors.combined.certified.changes import NEIGHBOUR_TABLES, settle_changes
-from treated.detectors.combined.detector import default_shares
-from treated.detectors.combined.fusion import settle_shares
+from treated.detectors.combined.detector import check_shares
 from treated.detectors.registry import detector_class
 from treated.errors import UserError
 from treated.guard.bundle import check_replaceable
@@ -18,7 +17,7 @@ from treated.guard.calibration import check_enough_texts
 from treated.models.network import check_decomposition
 from treated.models.registry import network_class
 from treated.pipeline.out_folder import RESULT_FILES, OutFolder, attack_path
-from treated.pipeline.plan import Given, Plan, attack_spec, make_plan
+from treated.pipeline.plan import Given, Plan, attack_spec, goals_of, make_plan
 from treated.pipeline.schema import Config
 from treated.pipeline.stages.attack import attack_file_name, imported_name, read_imported
 from treated.report.run_folder import CONFIG, GUARD, SEEDS
@@ -46,7 +45,8 @@ def check(plan: Plan, command: str) -> OutFolder:
     """Returns the folder, in which the command may write all its files."""
     out = _checked_folder(plan, command)
     if command != "train":
-        check_inputs(plan, guarded=command != "attack" or "adaptive" in plan.config.attack.goals)
+        goals = {goal for attack in plan.attacks for goal in goals_of(plan.config, attack.source)}
+        check_inputs(plan, guarded=command != "attack" or "adaptive" in goals)
     return out
 
 
@@ -62,7 +62,7 @@ def check_inputs(plan: Plan, *, guarded: bool) -> None:
             resources.locate(lexicon)
     detect, protecting = config.detect, bool(plan.protected)
     if "shares" in plan.needs:
-        settle_shares(detect.shares, default_shares(protecting=protecting))
+        check_shares(detect.shares)
     if "certify" in plan.needs:
         changes = settle_changes(detect.certify, detect.lexicons or (), protecting=protecting)
         for table in NEIGHBOUR_TABLES if "counterfitted" in changes else ():
@@ -118,7 +118,7 @@ def _attack_files(plan: Plan) -> list[str]:
     return [
         attack_file_name(attack.name, goal, target)
         for attack in plan.attacks
-        for goal in settings.goals
+        for goal in goals_of(plan.config, attack.source)
         for target in (detectors if goal == "adaptive" else [""])
     ]
 

@@ -16,7 +16,7 @@ from treated.evaluation.attacks import ScoredAttack, check_proof
 from treated.evaluation.results import Run
 from treated.evaluation.scoring import attack_texts
 from treated.guard.guard import required_proof
-from treated.pipeline.plan import Plan, attack_spec, keeps_victim_on_cpu, usable_devices
+from treated.pipeline.plan import Plan, attack_spec, goals_of, keeps_victim_on_cpu, usable_devices
 from treated.pipeline.plugins import Plugin
 from treated.pipeline.provenance import provenance
 from treated.pipeline.schema import Config
@@ -91,7 +91,7 @@ def build_guard(cache: StageCache, plan: Plan, models: Models, detector: Plugin)
     if "certify" in needs:
         data = replace(data, certify=config.detect.certify)
     if "shares" in needs:
-        data = replace(data, shares=config.detect.shares)
+        data = replace(data, shares=config.detect.shares, fpr=config.detect.fpr)
     if "attacks" in needs:
         pairs = _tuning_pairs(cache, plan, models.victim)
         data = replace(data, attacked=pairs, fpr=config.detect.fpr)
@@ -113,7 +113,7 @@ def attack_tasks(cache: StageCache, plan: Plan, models: Models) -> Iterator[Atta
     examples = sample(_attackable(plan, plan.evaluated), config.attack.examples, config.seed)
     for attack in plan.attacks:
         background = clean if is_attack(resolve(attack.source)) else ()  # TextAttack borrows none
-        for goal in config.attack.goals:
+        for goal in goals_of(config, attack.source):
             spec = attack_spec(config, attack, goal)
             task = AttackTask(attack, spec, examples, models.victim, background=background)
             if goal == "adaptive":

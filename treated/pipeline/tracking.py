@@ -42,7 +42,7 @@ def is_private(config: Config) -> bool:
 
 def allowed(config: Config) -> list[str]:
     if config.wandb.upload is not None:
-        return config.wandb.upload
+        return list(config.wandb.upload)
     return [] if is_private(config) else [EXAMPLES, GUARD]
 
 

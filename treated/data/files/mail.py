@@ -12,11 +12,10 @@ from email.policy import Compat32
 from io import TextIOWrapper
 from typing import Any, cast
 
-from selectolax.lexbor import LexborHTMLParser
-
 from treated.data.files.columns import Record, Request
 from treated.data.files.origin import MAX_LINES, Origin
 from treated.data.files.streams import BLOCK, Stream, decode, encoding_of
+from treated.markup import shown_text
 
 MAIL_SUFFIXES = (".eml", ".mbox", ".mbx")
 MAX_MESSAGE_BYTES = 50_000_000
@@ -25,7 +24,6 @@ _MOST_PARTS, _DEEPEST_PART, _LONGEST_HEADER, _MOST_TAGS = 1_000, 20, 10_000, 30_
 
 # With its date, so that a body's line that starts with "From " starts no message.
 _SEPARATOR = re.compile(rb"From .{0,200} [A-Z][a-z]{2},? +(\w{3} +\d+|\d+ \w{3}) .{0,6}\d:\d\d")
-_BLOCKS = "p,br,div,tr,li,h1,h2,h3,h4,h5,h6,hr,table,blockquote,pre,dd,dt,section,article,center"
 _HEADERS = re.compile(rb"(?:[\w-]+:.*\n(?:[ \t].*\n)*)+")
 _SENDER = re.compile(rb"(?im)^(from|received|return-path):")
 _OTHER_HEADER = re.compile(rb"(?im)^(subject|message-id|mime-version|content-type|delivered-to):")
@@ -157,7 +155,7 @@ def _body(part: Message, origin: Origin) -> str:
     (tags := cast(_Part, part).tags).append(text.count("<"))
     if sum(tags) > _MOST_TAGS:
         raise _PastLimit(f"{_MOST_TAGS:,} HTML tags")
-    return _shown(text)
+    return shown_text(text)
 
 
 def _merged(alternatives: list[str]) -> list[str]:
@@ -184,14 +182,3 @@ def _text(content: bytes, charset: str | None) -> str:
             codec = "cp1252" if codec == "iso8859-1" else codec
             return content.decode(codec, "strict" if codec == "ascii" else "replace")
     return content.decode(encoding_of(content), "replace")
-
-
-def _shown(html: str) -> str:
-    page = LexborHTMLParser(re.sub(r"[\t\n\f]", " ", html))
-    page.strip_tags(["script", "style", "title"])
-    for selector, gap in ((_BLOCKS, "\n"), ("td,th", " ")):
-        for node in page.css(selector):
-            node.insert_before(gap)
-            node.insert_after(gap)
-    lines = (re.sub(" +", " ", line).strip() for line in page.text().split("\n"))
-    return "\n".join(filter(None, lines))

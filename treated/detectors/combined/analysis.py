@@ -3,15 +3,16 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from treated.classifiers.base import Classifier, Floats, Ints
+from treated.detectors.combined.keywords import Keywords
 from treated.detectors.combined.normalize.alphabet import UNSPACED
 from treated.detectors.combined.normalize.edits import (
     Change,
@@ -113,21 +114,6 @@ class WordTable:
         """Whether fitting asked the classifier about each of its tokens."""
         return all(0 <= row < self._asked for row in self.rows(text))
 
-    def ratios(self, rows: Ints, target: int, label: int) -> Floats:
-        """P(token | target) / P(token | label), drawn towards 1 as if by one more occurrence."""
-        counts = self.counts.take(rows, axis=0)
-        of_target, of_label = self._totals.item(target), self._totals.item(label)
-        both = of_target + of_label
-        return (counts[:, target] * (both / of_target) + 1) / (
-            counts[:, label] * (both / of_label) + 1
-        )
-
-    def usual_length(self, label: int) -> float:
-        """The mean number of tokens in a text of this class, or of any if it has none."""
-        if self.texts[label]:
-            return float(self._totals[label] / self.texts[label])
-        return float(self._totals.sum() / max(self.texts.sum(), 1))
-
     @cached_property
     def _asked(self) -> int:
         return int(np.flatnonzero(self.importances.any(1)).max(initial=-1)) + 1
@@ -137,7 +123,7 @@ class WordTable:
         return {token: row for row, token in enumerate(self.tokens)}
 
     @cached_property
-    def _totals(self) -> Floats:
+    def totals(self) -> Floats:
         return self.counts.sum(0) + 1
 
 
@@ -148,7 +134,16 @@ class Norms:
     protect: Sequence[int]
     margin_unit: float  # so that a sure classifier's margins compare with a hesitant one's
     width: int  # of a window, in words
+    escaped: Sequence[int]  # the labels worth escaping: the protected ones, else the rare, else all
     oddness_floor: float | None = None  # a long text that is no odder than this is not decoded
+
+
+class Reading(NamedTuple):
+    rewritten: Rewritten  # such as `text.cleaned.then(edits)`, which keeps the spans as typed
+    is_chosen: bool = False  # as the most harmful of many, so that a new label says less
+
+
+Reader = Callable[["AnalyzedText"], Reading | None]
 
 
 @dataclass(frozen=True)
@@ -156,10 +151,18 @@ class Analyzer:
     classifier: Classifier
     normalizer: Normalizer
     words: WordTable
+    keywords: Keywords | None
+    readers: Mapping[str, Reader]
     norms: Norms
+    derived: dict[str, Any] = field(default_factory=dict)  # tables that a check builds from these
 
     def __call__(self, text: str, probabilities: Floats) -> "AnalyzedText":
         return AnalyzedText(self, text, probabilities)
+
+    @property
+    def is_one_sided(self) -> bool:
+        """Whether it guards a filter: only some labels are worth escaping."""
+        return len(self.norms.escaped) < len(self.classifier.labels)
 
 
 def word_pattern(parameters: Parameters) -> re.Pattern[str]:
@@ -219,6 +222,29 @@ class AnalyzedText:
     @property
     def normalized(self) -> Rewritten:
         return self.normalization.normalized
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        """Those that differ from the text and from each other, the likeliest first."""
+        found: dict[str, Reading] = {}
+        for reading in filter(None, (read(self) for read in self.analyzer.readers.values())):
+            found.setdefault(reading.rewritten.text, reading)
+        return [each for each in found.values() if each.rewritten.edits]
+
+    @cached_property
+    def escaped(self) -> list[int]:
+        """The targets that are worth escaping."""
+        return [each for each in self.targets if each in self.norms.escaped]
+
+    @cached_property
+    def strength(self) -> float:
+        """Of the keywords of those labels, in the text and its readings together."""
+        unchosen = (each.rewritten.text for each in self.readings if not each.is_chosen)
+        return self.strength_of(self.typed, *unchosen)
+
+    def strength_of(self, *forms: str) -> float:
+        keywords = self.analyzer.keywords
+        return max(keywords.strengths(forms)[self.escaped], default=0.0) if keywords else 0.0
 
     @cached_property
     def tokens(self) -> Ints:

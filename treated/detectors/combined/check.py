@@ -2,22 +2,30 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from treated.classifiers.base import Classifier, Prediction
+from treated.classifiers.base import Floats, Prediction
 from treated.detectors.base import FitData, Repair
 from treated.detectors.combined.analysis import AnalyzedText, Analyzer
 from treated.detectors.combined.parameters import restored
+from treated.detectors.combined.scorer import Scorer
+from treated.detectors.combined.synthetic import Attack, Materials
 from treated.lazy import cached_property
+from treated.text import first_texts
 
 Found = TypeVar("Found")
 
 PASSING, FEWEST_SCREENED = 0.025, 50  # the share of honest texts that pass a screen, given so many
+# Budgets for the synthetic attacks of one check.
+TRIES, TRIES_A_TEXT, TRIED_CHARACTERS = 800, 10, 400_000
+MOST_ATTACKS, ATTACK_CHARACTERS = 250, 100_000
+MOST_OF_CORPUS, CORPUS_CHARACTERS = 3_000, 800_000
+SCORER_WIDTH, SCORER_DECAY = 4, 5
 
 
 class Finding(NamedTuple):
@@ -35,6 +43,18 @@ class Inquiry(NamedTuple, Generic[Found]):
     conclude: Callable[[Prediction], Found]
 
 
+def joined(inquiries: Sequence[Inquiry[Found] | None], silent: Found) -> Inquiry[list[Found]]:
+    ends = list(accumulate(len(each.questions) if each else 0 for each in inquiries))
+
+    def conclude(answers: Prediction) -> list[Found]:
+        return [
+            each.conclude(answers.rows(slice(end - len(each.questions), end))) if each else silent
+            for each, end in zip(inquiries, ends, strict=True)
+        ]
+
+    return Inquiry([asked for each in inquiries if each for asked in each.questions], conclude)
+
+
 @dataclass(frozen=True)
 class CheckData:
     """What a check is fitted on. The analyzer has not seen `honest` and `protected`."""
@@ -43,21 +63,48 @@ class CheckData:
     analyzer: Analyzer
     honest: Sequence[str]
     protected: Sequence[str]  # clean texts that the classifier gives a protected label
+    materials: Materials
+    corpus: Sequence[tuple[str, int]]  # with their labels; the analyzer has seen these
+    # By check, attacks of the kind that it is for. Its share of the false alarms is fitted on them.
+    attacks: dict[str, Sequence[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # for the detector's `variant`
+
+    def analyzed(self, texts: Sequence[str]) -> list[AnalyzedText]:
+        return list(map(self.analyzer, texts, self.analyzer.classifier(texts) if texts else []))
+
+    @cached_property
+    def honest_corpus(self) -> list[AnalyzedText]:
+        """Taken to get their own labels, so that the classifier is not asked."""
+        labels = {text: label for text, label in self.corpus if label not in self.data.protect}
+        answers = np.eye(len(self.analyzer.classifier.labels))
+        texts = first_texts(list(labels)[:MOST_OF_CORPUS], CORPUS_CHARACTERS)
+        return [
+            self.analyzer(text, answers[label])
+            for text, label in zip(texts, labels.values(), strict=False)
+        ]
+
+    def fooling(self, attack: Attack, share: float = 1) -> list[str]:
+        """Synthetic attacks that escape their text's label, within a share of the usual budget."""
+        sources, random = self.materials.sources, self.materials.random
+        drawn = random.choices(sources, k=min(int(TRIES * share), TRIES_A_TEXT * len(sources)))
+        texts = first_texts([attack(*each, self.materials) for each in drawn], TRIED_CHARACTERS)
+        pairs = zip(self.analyzed(texts), drawn, strict=False)
+        fooled = [text.typed for text, (_, label) in pairs if label in text.targets]
+        return first_texts(fooled[: int(MOST_ATTACKS * share)], int(ATTACK_CHARACTERS * share))
 
     def screen_floor(self, statistic: Callable[[AnalyzedText], float]) -> float | None:
         """A value that few honest texts exceed, so that a check can skip the others.
 
-        Under `protect` there is none. Without it, the checks that screen have small shares, and
-        could flag only extreme texts anyway.
+        Where some labels are worth escaping there is none. Elsewhere, the checks that screen have
+        small shares, and could flag only extreme texts anyway.
         """
-        if self.data.protect or len(self.honest) < FEWEST_SCREENED:
+        if self.analyzer.is_one_sided or len(self.honest) < FEWEST_SCREENED:
             return None
         return float(np.quantile(list(map(statistic, self._analyzed)), 1 - PASSING))
 
     @cached_property
     def _analyzed(self) -> list[AnalyzedText]:
-        return list(map(self.analyzer, self.honest, self.analyzer.classifier(self.honest)))
+        return self.analyzed(self.honest)
 
 
 @dataclass(frozen=True)
@@ -66,20 +113,26 @@ class Check:
 
     Attributes:
         name: What `verdict.reasons`, `shares` and a bundle call it.
-        share: Its default share of the false alarms. Those of all checks are scaled to sum to 1.
-        protecting_share: The same, for a guard with `protect`.
+        weight: How much its kind of attack matters, when the shares of false alarms are fitted.
+        protecting_weight: The same, for a guard with `protect`.
         repaired_by: The check whose repair stands for this one's.
+        only_marks: Its repair restores nothing, so any other check's comes first.
     """
 
     name: ClassVar[str]
-    share: ClassVar[float]
-    protecting_share: ClassVar[float]
+    weight: ClassVar[float] = 0.02
+    protecting_weight: ClassVar[float] = 0.02
     repaired_by: ClassVar[str | None] = None
+    only_marks: ClassVar[bool] = False
 
     @classmethod
     def fit(cls, fitting: CheckData) -> Self | None:
         """None leaves the check out of this guard."""
         return cls()
+
+    def further_scores(self, fitting: CheckData) -> list[float]:
+        """Of more honest texts, if the check can have them cheaply. They show its rare outliers."""
+        return []
 
     def inquire(self, text: AnalyzedText) -> Inquiry[Finding] | None:
         """Called for each text that has targets. None means that the check is silent."""
@@ -90,22 +143,74 @@ class Check:
     ) -> Inquiry[list[Finding]]:
         """Override this in place of `inquire` to work on a whole batch, which is never empty."""
         inquiries = [self.inquire(text) if text.targets else None for text in texts]
-        ends = list(accumulate(len(each.questions) if each else 0 for each in inquiries))
-
-        def conclude(answers: Prediction) -> list[Finding]:
-            return [
-                each.conclude(answers.rows(slice(end - len(each.questions), end)))
-                if each
-                else SILENT
-                for each, end in zip(inquiries, ends, strict=True)
-            ]
-
-        return Inquiry([asked for each in inquiries if each for asked in each.questions], conclude)
+        return joined(inquiries, SILENT)
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write any large tables into `folder`, and return the rest as JSON values."""
         return asdict(self)
 
     @classmethod
-    def load(cls, stored: dict[str, Any], folder: Path, classifier: Classifier) -> Self:
+    def load(cls, stored: dict[str, Any], folder: Path, analyzer: Analyzer) -> Self:
         return restored(cls, stored)
+
+
+class Measured(NamedTuple):
+    features: Sequence[float]  # in the order of `prior`; a larger one is never less suspicious
+    repair: Callable[[], Repair | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedCheck(Check):
+    """Its score is a monotone model of its features, fitted on synthetic attacks.
+
+    Attributes:
+        prior: The features, with the weights that stand where attacks say little.
+    """
+
+    prior: ClassVar[dict[str, float]]
+
+    scorer: dict[str, Any] = field(default_factory=dict)  # the arrays of a `Scorer`
+    least_log_odds: float = -6.0  # with lower odds it is silent
+
+    def measure(self, text: AnalyzedText) -> Inquiry[Measured | None] | None:
+        raise NotImplementedError
+
+    def trained(
+        self, fitting: CheckData, attacks: Sequence[str], harmless: Sequence[AnalyzedText]
+    ) -> Self:
+        """`harmless` texts are learnt from beside the honest ones."""
+        fitting.attacks[self.name] = attacks
+        texts = [*fitting.analyzed([*attacks, *fitting.honest]), *harmless]
+        questions, conclude = joined([self.measure(t) if t.targets else None for t in texts], None)
+        measured = conclude(fitting.analyzer.classifier.predict(questions))
+        rows = np.flatnonzero([each is not None for each in measured])
+        features = np.array([each.features for each in measured if each]).reshape(
+            -1, len(self.prior)
+        )
+        scorer = Scorer.fit(
+            features,
+            rows < len(attacks),
+            np.ones(len(rows)),
+            prior=np.array(list(self.prior.values())),
+            width=SCORER_WIDTH,
+            monotone=True,
+            seed=fitting.data.seed,
+            decay=SCORER_DECAY,
+        )
+        return replace(self, scorer={name: own.tolist() for name, own in asdict(scorer).items()})
+
+    def inquire(self, text: AnalyzedText) -> Inquiry[Finding] | None:
+        if not (inquiry := self.measure(text)):
+            return None
+
+        def conclude(answers: Prediction) -> Finding:
+            if not (measured := inquiry.conclude(answers)):
+                return SILENT
+            score = self._scorer(np.array([measured.features])).item() - self.least_log_odds
+            return Finding(score, measured.repair) if score > 0 else SILENT
+
+        return Inquiry(inquiry.questions, conclude)
+
+    @cached_property
+    def _scorer(self) -> Callable[[Floats], Floats]:
+        return Scorer(**{name: np.array(own) for name, own in self.scorer.items()})

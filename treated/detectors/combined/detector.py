@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,20 +23,31 @@ from treated.detectors.base import (
 from treated.detectors.combined.analysis import Analyzer, Norms, WordTable
 from treated.detectors.combined.certified.changes import settle_changes
 from treated.detectors.combined.certified.check import CertifiedCheck
-from treated.detectors.combined.check import Check, Finding
+from treated.detectors.combined.check import Check, CheckData, Finding
 from treated.detectors.combined.disguise import DisguiseCheck
 from treated.detectors.combined.fitting import check_data
-from treated.detectors.combined.fusion import Tail, settle_shares
+from treated.detectors.combined.fusion import Tail, fit_shares, settle_shares
+from treated.detectors.combined.keywords import Keywords
 from treated.detectors.combined.normalize.normalizer import Normalizer
+from treated.detectors.combined.normalize.passes import PASSES, Pass
 from treated.detectors.combined.padding import PaddingCheck, WindowCheck
 from treated.detectors.combined.parameters import Parameters, restored
-from treated.detectors.combined.readings import displaces
+from treated.detectors.combined.readings import READINGS, displaces
 from treated.detectors.combined.swap.check import SwapCheck
+from treated.detectors.combined.unreadable import UnreadableCheck
 from treated.detectors.storage import read_json, write_json
 
 # A new guard gets all of these. A stored one has those that its bundle lists.
-CHECKS: list[type[Check]] = [SwapCheck, DisguiseCheck, PaddingCheck, WindowCheck, CertifiedCheck]
+CHECKS: list[type[Check]] = [
+    SwapCheck,
+    DisguiseCheck,
+    PaddingCheck,
+    WindowCheck,
+    UnreadableCheck,
+    CertifiedCheck,
+]
 SETTINGS = "combined.json"
+RARE_IS_PROTECTED = 0.9  # how far the weights lean that way where a label is rare
 
 _ROUNDING = 1e-9  # interpolation rises with its argument only to within rounding
 
@@ -44,7 +55,7 @@ Findings = list[list[Finding]]  # [checks][texts]
 
 
 class Combined(Detector):
-    """The default guard: checks for swapped words, disguises and padding, under one threshold.
+    """The default guard: checks for swaps, disguises, padding and gibberish, under one threshold.
 
         score = max over checks of log(share) - log P(an honest text scores as high in this check)
 
@@ -57,8 +68,11 @@ class Combined(Detector):
         tails: P, by check.
     """
 
-    needs = frozenset({"corpus", "lexicons", "proofreader", "certify", "shares"})
-    version = 7
+    needs = frozenset({"corpus", "lexicons", "proofreader", "certify", "shares", "traffic"})
+    version = 8
+    # What a bundle may name, apart from what a new guard gets.
+    retired_checks: ClassVar[Sequence[type[Check]]] = ()
+    retired_passes: ClassVar[Mapping[str, Pass]] = {}
 
     def __init__(
         self,
@@ -73,7 +87,7 @@ class Combined(Detector):
 
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
-        shares = settle_shares(data.shares, default_shares(protecting=bool(data.protect)))
+        check_shares(data.shares)
         settle_changes(data.certify, data.lexicons, protecting=bool(data.protect))  # refuse early
         # The checks label the same texts, and a costly classifier's time is most of a fit.
         asked = classifier if classifier.cheap_queries else Remembering(classifier)
@@ -81,13 +95,39 @@ class Combined(Detector):
             begin("normalizer and word importances")
             fitting = check_data(asked, data, Parameters())
         checks = [check for kind in CHECKS if (check := kind.fit(fitting))]
-        with steps("Fitting combined's fusion", 1) as begin:
+        with steps("Fitting combined's fusion", 2) as begin:
             begin("scores of clean texts")
-            scores = cls(fitting.analyzer, checks, shares, {}).check_scores(fitting.honest)
-        tails = {check.name: Tail.fit(own) for check, own in zip(checks, scores, strict=True)}
+            scores = cls(fitting.analyzer, checks, {}, {}).check_scores(fitting.honest)
+            tails = {
+                check.name: Tail.fit(np.append(own, check.further_scores(fitting)))
+                for check, own in zip(checks, scores, strict=True)
+            }
+            begin("shares")
+            fitted = cls(fitting.analyzer, checks, dict.fromkeys(tails, 1), tails)._shares(fitting)
+        shares = settle_shares(data.shares, {kind.name: 0 for kind in CHECKS} | fitted)
         detector = cls(replace(fitting.analyzer, classifier=classifier), checks, shares, tails)
         detector.variant = "; ".join(filter(None, fitting.notes))
         return detector
+
+    def _shares(self, fitting: CheckData) -> dict[str, float]:
+        """Called while every share is 1, so that evidence is -log P."""
+        evidence = {}
+        for name, attacks in fitting.attacks.items():
+            if texts := [text.typed for text in fitting.analyzed(attacks) if text.targets]:
+                evidence[name] = self._evidence(self.check_scores(texts))
+        if (proof := self.proof()) and (sources := fitting.materials.sources):
+            texts, labels = map(list, zip(*sources, strict=True))
+            least = proof.least_scores(texts)
+            least[range(len(texts)), labels] = np.inf
+            least[:, list(fitting.data.protect)] = np.inf
+            is_certified = np.array([[name == CertifiedCheck.name] for name in self.checks])
+            evidence[CertifiedCheck.name] = np.where(is_certified, least.min(1), -np.inf)
+        protecting = 1 if fitting.data.protect else self.analyzer.is_one_sided * RARE_IS_PROTECTED
+        weights = {
+            name: check.weight + protecting * (check.protecting_weight - check.weight)
+            for name, check in self.checks.items()
+        }
+        return fit_shares(evidence, weights, fitting.data.fpr)
 
     def score(self, texts: Sequence[str]) -> Floats:
         prediction = predicted(self.classifier, texts)
@@ -137,9 +177,10 @@ class Combined(Detector):
         fired = ranked[: max(int((evidence[:, row] > threshold).sum()), 1)]
         found = {name: own[row] for name, own in zip(self.checks, findings, strict=True)}
         # Undoing a disguise is the surest repair, even if that check did not fire.
+        asked = sorted([*fired, DisguiseCheck.name], key=lambda name: self.checks[name].only_marks)
         repairs = {
             name: found[self.checks[name].repaired_by or name].repair()
-            for name in dict.fromkeys([*fired, DisguiseCheck.name])
+            for name in dict.fromkeys(asked)
         }
         label = self.classifier.labels[probabilities[row].argmax()]
         changing = {name: each for name, each in repairs.items() if each and each.label != label}
@@ -171,8 +212,12 @@ class Combined(Detector):
         normalizer = self.analyzer.normalizer
         normalizer.save(folder)
         self.analyzer.words.save(folder)
+        if self.analyzer.keywords:
+            self.analyzer.keywords.save(folder)
         settings = {
             "passes": list(normalizer.passes),
+            "readings": list(self.analyzer.readers),
+            "keywords": bool(self.analyzer.keywords),
             "parameters": asdict(normalizer.parameters),
             "norms": asdict(self.analyzer.norms),
             "checks": {name: check.save(folder) for name, check in self.checks.items()},
@@ -187,22 +232,26 @@ class Combined(Detector):
 
     @classmethod
     def from_settings(cls, classifier: Classifier, folder: Path, stored: dict[str, Any]) -> Self:
-        normalizer = Normalizer.load(
-            folder, stored["passes"], restored(Parameters, stored["parameters"])
+        passes = {name: {**PASSES, **cls.retired_passes}[name] for name in stored["passes"]}
+        analyzer = Analyzer(
+            classifier,
+            Normalizer.load(folder, passes, restored(Parameters, stored["parameters"])),
+            WordTable.load(folder),
+            Keywords.load(folder) if stored["keywords"] else None,
+            {name: READINGS[name] for name in stored["readings"]},
+            restored(Norms, stored["norms"]),
         )
-        norms, kinds = restored(Norms, stored["norms"]), {kind.name: kind for kind in CHECKS}
+        kinds = {kind.name: kind for kind in (*CHECKS, *cls.retired_checks)}
         return cls(
-            Analyzer(classifier, normalizer, WordTable.load(folder), norms),
-            [kinds[name].load(own, folder, classifier) for name, own in stored["checks"].items()],
+            analyzer,
+            [kinds[name].load(own, folder, analyzer) for name, own in stored["checks"].items()],
             stored["shares"],
             {name: restored(Tail, tail) for name, tail in stored["tails"].items()},
         )
 
 
-def default_shares(*, protecting: bool) -> dict[str, float]:
-    """Without `protect`, honest texts often hold parts of another label, as a mixed review does, so
-    the checks for padding can show little."""
-    return {kind.name: kind.protecting_share if protecting else kind.share for kind in CHECKS}
+def check_shares(asked: Mapping[str, float] | None) -> None:
+    settle_shares(asked, dict.fromkeys((kind.name for kind in CHECKS), 1))
 
 
 def _scores(findings: Findings) -> Floats:

@@ -3,58 +3,56 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from treated.classifiers.base import Prediction
-from treated.detectors.combined.analysis import AnalyzedText
-from treated.detectors.combined.check import SILENT, Check, CheckData, Finding, Inquiry
+from treated.detectors.base import Repair
+from treated.detectors.combined.analysis import AnalyzedText, Reading
+from treated.detectors.combined.check import CheckData, FittedCheck, Inquiry, Measured
 from treated.detectors.combined.normalize.edits import GUESSES, Change, changes_of
 from treated.detectors.combined.normalize.normalizer import Normalization, Normalizer
 from treated.detectors.combined.parameters import Parameters
-from treated.detectors.combined.readings import READINGS, Reading, repair_of
+from treated.detectors.combined.readings import repair_of
+from treated.detectors.combined.synthetic import disguised
 from treated.text import first_texts
 
 MOST_COUNTED = 75_000  # characters of each class
 PRIOR_WORDS = 500  # each kind of change starts as if it was seen once in this many words
 
 
-class _Candidate(NamedTuple):
+class Candidate(NamedTuple):
     reading: Reading
     changes: list[Change]
     gains: list[float]  # what each change should add to the margin
 
 
-@dataclass(frozen=True)
-class DisguiseCheck(Check):
-    """With m the margin as typed, each reading with a higher margin m' scores
+@dataclass(frozen=True, kw_only=True)
+class DisguiseCheck(FittedCheck):
+    """How far its readings move the classifier, and how unlike honest slips their changes are.
 
-        margin_weight · log(1 + clip(m' + shift_weight · (m' - m), 0, largest_margin))
-            + progress · (√surprise + progress · intent) + new_label
-
-    Progress is 1 if the label changes. Honest emoji, accents and foreign words make none, so they
-    raise no alarm however rare they are. The weights were chosen on attacks on spam, abusive tweets
-    and Spanish tweets.
+    Progress is the share of the way to a new label. Honest emoji, accents and foreign words make
+    none, so they raise no alarm however rare they are.
     """
 
-    name, share, protecting_share = "disguise", 0.05, 0.45
+    name, weight, protecting_weight = "disguise", 0.05, 0.25
+    prior: ClassVar = {
+        "margin": 1.0,
+        "shift": 1.0,
+        "new label": 1.0,
+        "progress": 1.0,
+        "surprise": 1.0,
+        "intent": 1.0,
+        "revealed keywords": 0.3,
+        "keywords": 0.2,
+    }
 
     rates: Mapping[str, float]  # how often a word of clean text gets each kind of change
-    readings: Sequence[str] = field(default_factory=lambda: list(READINGS))
     least_gain: float = 0.25  # of the margin; guesses with less cannot change the label
-    margin_weight: float = 2.0
-    shift_weight: float = 0.5
-    largest_margin: float = 8.0
-    new_label: float = 1.0  # added if the label changes
-    spread: float = 1.5  # of high honest scores; it divides the score, since fusion expects 1
-    # Where decoding may have missed a part, a reading makes progress without a new label.
-    progress_rate: float = 2.0  # for each share of the way to the boundary
-    garbled_margin: float = 0.1  # added to that way in a garbled text
-    least_way: float = 1e-9  # and in any other
-    garbled_share: float = 0.5  # of the characters: joined, spaced or in leetspeak
-    shortest_garbled: int = 20  # characters
+    least_shift: float = 0.05
+    least_way: float = 0.1  # added to the way to the boundary, which may be next to nothing
     least_weight: float = 0.02  # of a change with no gain, in the mean intent
 
     @classmethod
@@ -63,78 +61,73 @@ class DisguiseCheck(Check):
         misses is full of codes and joined words."""
         classes = filter(None, [fitting.honest, fitting.protected])
         rates = [_rates(fitting.analyzer.normalizer, texts) for texts in classes]
-        return cls({kind: max(own[kind] for own in rates) for kind in rates[0]})
+        check = cls(rates={kind: max(own[kind] for own in rates) for kind in rates[0]})
+        harmless = fitting.analyzed([*fitting.materials.harmless, *fitting.materials.styled])
+        return check.trained(fitting, fitting.fooling(disguised), harmless)
 
-    def inquire(self, text: AnalyzedText) -> Inquiry[Finding] | None:
-        readings: dict[str, Reading] = {}
-        for name in self.readings:
-            if reading := READINGS[name](text):
-                readings.setdefault(reading.rewritten.text, reading)
-        asked = [_candidate(text, each) for each in readings.values() if each.rewritten.edits]
-        if not (asked := [each for each in asked if self._could_matter(text, each)]):
+    def measure(self, text: AnalyzedText) -> Inquiry[Measured | None] | None:
+        if not (asked := candidates(text, self.least_gain)):
             return None
-        questions = [each.reading.rewritten.text for each in asked]
-        return Inquiry(questions, partial(self._finding, text, asked))
 
-    def _could_matter(self, text: AnalyzedText, candidate: _Candidate) -> bool:
-        """Most readings of honest text only turn a rare word into a common and harmless one."""
-        is_known = text.analyzer.words.knows_importance
-        return sum(candidate.gains) > self.least_gain * -text.margin or any(
-            each.kind not in GUESSES or not is_known(each.normalized) for each in candidate.changes
-        )
+        def conclude(answers: Prediction) -> Measured | None:
+            margins = list(map(text.margin_of, answers.probabilities))
+            if max(margins) < min(text.margin + self.least_shift, 0):
+                return None
+            each = map(partial(self._features, text), asked, margins)
+            keywords = text.strength - text.strength_of(text.typed), text.strength
+            features = [*map(max, zip(*each, strict=True)), *keywords]
+            return Measured(features, partial(best_repair, text, asked, answers))
 
-    def _finding(self, text: AnalyzedText, asked: list[_Candidate], answers: Prediction) -> Finding:
-        margins = list(map(text.margin_of, answers.probabilities))
-        score = max(map(partial(self._score, text), asked, margins))
-        # The likeliest reading comes first, and is the repair if it is enough.
-        at = next(at for at, margin in enumerate(margins) if margin > 0 or margin == max(margins))
-        repair = partial(repair_of, text, asked[at].reading.rewritten, answers.probabilities[at])
-        return Finding(score / self.spread, repair) if score > 0 else SILENT
+        return Inquiry([each.reading.rewritten.text for each in asked], conclude)
 
-    def _score(self, text: AnalyzedText, candidate: _Candidate, margin: float) -> float:
-        if not (progress := self._progress(text, candidate, margin)):
-            return 0.0
-        reach = margin + self.shift_weight * (margin - text.margin)
-        score = self.margin_weight * math.log1p(min(max(reach, 0), self.largest_margin))
-        surprise = self._surprise(text, candidate.changes, guesses=margin > 0)
+    def _features(self, text: AnalyzedText, candidate: Candidate, margin: float) -> list[float]:
+        shift = max(margin - text.margin, 0)
+        progress = 1 if margin > 0 else shift / (self.least_way - text.margin)
+        surprise = surprise_of(text, self.rates, candidate.changes, guesses=margin > 0)
         weights = [gain + self.least_weight for gain in candidate.gains]
-        intent = fmean([change.intent for change in candidate.changes], weights)
-        score += progress * (math.sqrt(surprise) + progress * intent)
-        return score + self.new_label * (margin > 0 and not candidate.reading.is_chosen)
-
-    def _progress(self, text: AnalyzedText, candidate: _Candidate, margin: float) -> float:
-        shift = self.progress_rate * (margin - text.margin)
-        if margin > 0:
-            return 1.0
-        if shift > 0 and self._is_garbled(text, candidate):
-            return min(shift / (self.garbled_margin - text.margin), 1)
-        if shift > 0 and text.normalization.corrections:
-            return max(shift / (self.least_way - text.margin) - 1, 0) * max(1 + margin, 0)
-        return 0.0
-
-    def _is_garbled(self, text: AnalyzedText, candidate: _Candidate) -> bool:
-        """Such a text is hard to read in full, and is no honest style."""
-        garbled = (each for each in candidate.changes if each.kind in ("joined", "spaced", "leet"))
-        letters = sum(len(each.typed) for each in garbled if each.intent and "_" not in each.typed)
-        return letters > max(self.garbled_share * len(text.typed), self.shortest_garbled)
-
-    def _surprise(self, text: AnalyzedText, changes: Iterable[Change], *, guesses: bool) -> float:
-        """The Poisson log-likelihood ratio of each kind of change that is commoner than usual.
-
-        Honest text is full of guesses, so those count only where they change the label.
-        """
-        surprise = 0.0
-        for kind, count in _counts(changes).items():
-            usual = self.rates[kind] * _words(text.normalization, text.parameters)
-            if count > usual and (guesses or kind not in GUESSES):
-                surprise += count * math.log(count / usual) - count + usual
-        return surprise
+        return [
+            math.asinh(margin),
+            math.log1p(shift),
+            margin > 0 and not candidate.reading.is_chosen,
+            progress,
+            progress * math.log1p(surprise),
+            progress * fmean([change.intent for change in candidate.changes], weights),
+        ]
 
 
-def _candidate(text: AnalyzedText, reading: Reading) -> _Candidate:
-    changes = text.changes(reading.rewritten)
-    gains = [max(text.gain(change.typed, change.normalized), 0) for change in changes]
-    return _Candidate(reading, changes, gains)
+def candidates(text: AnalyzedText, least_gain: float) -> list[Candidate]:
+    """Most readings of honest text only turn a rare word into a common and harmless one."""
+    found, is_known = [], text.analyzer.words.knows_importance
+    for reading in text.readings:
+        changes = text.changes(reading.rewritten)
+        gains = [max(text.gain(change.typed, change.normalized), 0) for change in changes]
+        if sum(gains) > least_gain * -text.margin or any(
+            each.kind not in GUESSES or not is_known(each.normalized) for each in changes
+        ):
+            found.append(Candidate(reading, changes, gains))
+    return found
+
+
+def best_repair(text: AnalyzedText, asked: Sequence[Candidate], answers: Prediction) -> Repair:
+    """The likeliest reading comes first, and is the repair if it is enough."""
+    margins = list(map(text.margin_of, answers.probabilities))
+    at = next(at for at, margin in enumerate(margins) if margin > 0 or margin == max(margins))
+    return repair_of(text, asked[at].reading.rewritten, answers.probabilities[at])
+
+
+def surprise_of(
+    text: AnalyzedText, rates: Mapping[str, float], changes: Iterable[Change], *, guesses: bool
+) -> float:
+    """The Poisson log-likelihood ratio of each kind of change that is commoner than usual.
+
+    Honest text is full of guesses, so those count only where they change the label.
+    """
+    surprise = 0.0
+    for kind, count in _counts(changes).items():
+        usual = rates[kind] * _words(text.normalization, text.parameters)
+        if count > usual and (guesses or kind not in GUESSES):
+            surprise += count * math.log(count / usual) - count + usual
+    return surprise
 
 
 def _rates(normalizer: Normalizer, texts: Sequence[str]) -> dict[str, float]:

@@ -12,8 +12,11 @@ from treated.classifiers.base import Classifier
 from treated.detectors.base import FitData
 from treated.detectors.combined.analysis import Analyzer, Norms, WordTable, word_pattern
 from treated.detectors.combined.check import CheckData
+from treated.detectors.combined.keywords import Hints, Keywords
 from treated.detectors.combined.normalize.normalizer import Normalizer
 from treated.detectors.combined.parameters import AnalysisParameters, Parameters
+from treated.detectors.combined.readings import READINGS
+from treated.detectors.combined.synthetic import Materials
 from treated.errors import UserError
 from treated.text import first_texts
 
@@ -25,6 +28,8 @@ MOST_SCORED_CHEAPLY, MOST_SCORED = 1_000_000, 150_000
 MOST_SPARED, SPARE_ONE_IN = 1000, 5  # corpus texts, where there are no validation texts
 NARROWEST, WIDEST = 8, 128  # words in a window
 HIGHEST_ODDNESS_FLOOR = 0.15  # two thirds of a window's words exceed it at any margin
+MOST_KEYWORDED = 2_000_000
+RARE = 2 / 3  # of the commonest label's texts
 FEWEST_PROTECTED = 10  # corpus texts
 
 _log = logging.getLogger(__name__)
@@ -41,19 +46,43 @@ def check_data(classifier: Classifier, data: FitData, parameters: Parameters) ->
             "will stop less padding and prove little. Give a corpus with texts of every label.",
             count,
         )
-    normalizer = Normalizer.fit(corpus, data.fewest_texts, parameters)
+    normalizer = Normalizer.fit(corpus, data.fewest_texts, parameters, "wordnet" in data.lexicons)
     words = WordTable.fit(classifier, corpus, labels, data.fewest_texts, p.least_probability)
     texts, given, margin_unit = validation_texts(classifier, data, p)
     honest = [text for text, label in zip(texts, given, strict=True) if label not in data.protect]
     flaggable = set(honest := honest or texts)
     protected = [text for text in texts if text not in flaggable]
-    width = window_width(classifier, corpus, labels, data.protect, word_pattern(parameters))
-    norms = Norms(list(map(int, data.protect)), margin_unit, width)
-    fitting = CheckData(data, Analyzer(classifier, normalizer, words, norms), honest, protected)
+    classes = range(len(classifier.labels))
+    escaped = list(map(int, data.protect)) or rare_labels([*labels, *given], classes)
+    width = window_width(classifier, corpus, labels, escaped, word_pattern(parameters))
+    norms = Norms(list(map(int, data.protect)), margin_unit, width, escaped or list(classes))
+    known = first_texts(corpus[: len(labels)], MOST_KEYWORDED if escaped else MOST_LABELLED)
+    keywords = Keywords.fit(
+        known,
+        np.array(labels[: len(known)]),
+        [label in norms.escaped for label in classes],
+        Hints(
+            dict(zip(words.tokens, words.importances, strict=False)),
+            normalizer.lexicon.ordinary.costs,
+        ),
+        data.fewest_texts,
+        data.seed,
+    )
+    analyzer = Analyzer(classifier, normalizer, words, keywords, dict(READINGS), norms)
+    materials = Materials(analyzer, list(zip(texts, given, strict=True)), data.seed)
+    fitting = CheckData(
+        data, analyzer, honest, protected, materials, list(zip(corpus, labels, strict=False))
+    )
     if (floor := fitting.screen_floor(attrgetter("oddness"))) is None:
         return fitting
     norms = replace(norms, oddness_floor=min(floor, HIGHEST_ODDNESS_FLOOR))
     return replace(fitting, analyzer=replace(fitting.analyzer, norms=norms))
+
+
+def rare_labels(labels: Sequence[int], classes: range) -> list[int]:
+    """A filter's traffic is mostly harmless, so its rare label is the one that senders escape."""
+    counts = [labels.count(label) for label in classes]
+    return [label for label in classes if counts[label] < RARE * max(counts)]
 
 
 def with_validation(data: FitData) -> FitData:

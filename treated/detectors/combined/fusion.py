@@ -14,12 +14,18 @@ from numbers import Real
 from typing import Self
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, softmax
 
 from treated.classifiers.base import Floats
 from treated.errors import UserError, option
 
 TOP = 8  # the highest scores, which give the slope of the tail beyond them
 PRIOR_SCALE, PRIOR_WEIGHT = 1.0, 8
+SOFTNESS = 0.5  # of the threshold, in nats: it is not yet known, and P is an estimate
+# Real attacks are harder than synthetic ones, so a check keeps a part in proportion to its weight.
+# One with no attacks of its kind keeps next to nothing.
+DOUBT, FLOOR = 0.1, 0.002
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,29 @@ class Tail:
     def __call__(self, scores: Floats) -> Floats:
         beyond = scores - np.minimum(np.maximum(scores, self.knots[0]), self.knots[-1])
         return np.interp(scores, self.knots, self.surprisals) + beyond / self.scale
+
+
+def fit_shares(
+    evidence: Mapping[str, Floats], weights: Mapping[str, float], fpr: float
+) -> dict[str, float]:
+    """The shares under which most synthetic attacks are flagged, by any check.
+
+    Args:
+        evidence: For each check that has attacks of its kind, their -log P: [checks, attacks].
+        weights: For every check, how much its kind matters.
+        fpr: The rate that they divide.
+    """
+    prior = FLOOR + DOUBT * np.array([weights[name] * (name in evidence) for name in weights])
+
+    def loss(logs: Floats) -> float:
+        logs, flagged = log_softmax(logs), 0.0
+        for name, own in evidence.items():
+            beyond = (own + logs[:, None]).max(0) + math.log(fpr)
+            flagged += weights[name] * expit(beyond / SOFTNESS).mean()
+        return -flagged - prior @ logs
+
+    shares = softmax(minimize(loss, np.log(prior), method="L-BFGS-B").x)
+    return dict(zip(weights, shares.tolist(), strict=True))
 
 
 def settle_shares(

@@ -20,6 +20,19 @@ LEET = {
     **{"п": "n", "π": "n", "ш": "w", "ω": "w", "ц": "u", "я": "r", "д": "a", "∂": "d", "ε": "e"},
     **{"η": "n", "τ": "t", "χ": "x", "κ": "k", "и": "nu", "ж": "x", "ч": "y", "э": "e", "ь": "b"},
 }
+# Nor on the letters of other scripts that generators of "fancy text" put for Latin ones, or on the
+# Arabic letters that are left when dots are. Each entry is a letter, and what may stand for it.
+_FANCY = """
+a卂丹ム闩ꍏᗩᏗค₳Λ b乃日ꌃᗷᏰ๒฿ҍ c匚亡ㄈꉓᑕፈ₵ς d刀ꀸᗪᎴ๔ժԺ e乇ヨ巨ꍟᗴᏋ€ҽȝ f千下キꎇᖴᎦ₣բ
+g呂巛ꁅᎶ₲ց h卄ん廾ꃅᕼᏂђհի i丨工ノ讠ꀤᎥเł jフ丿ꀭᒍᏠյ k长片ズꀘᏦ₭Ҝҟ lㄥ乚し꒒ᒪᏝլԼ
+m爪从ꂵᗰᎷ๓₥ʍ n几冂れ刀ꈤᑎᏁภ₦ղռ oㄖ口の回ロ〇ꂦᎧ๏օ p卩尸ア户ꉣᑭᎮק₱քρ qゐꆰᑫᎤզգ r尺ꋪᖇᏒгր
+s丂ㄎ己らꌗᔕᏕร₴ֆՏ tㄒ丁匕イ七꓄ᏖՇ₮էԵ uㄩ凵ひꀎᑌᏬยմսՄ vレꃴᐯᏉש√ w山ꅏᗯᏇฬ₩ա
+x乂メㄨꊼ᙭ጀאӾ yㄚ丫リꌩᎩץվկყ z乙ꁴᘔፚչՀ
+يٮىں نٮں تٮ بٮ ثٮ فڡٯ قٯڡ جح خح ذد زر شس ضص ظط غع ةه
+"""
+DRAWN_AS: dict[str, str] = {}
+for _entry in _FANCY.split():
+    DRAWN_AS |= {each: DRAWN_AS.get(each, "") + _entry[0] for each in _entry[1:]}
 DRAWN_LETTERS = {
     **{"/\\": "a", "/-\\": "a", "|3": "b", "13": "b", "|)": "d", "[)": "d", "cl": "d", "|=": "f"},
     **{"ph": "f", "|-|": "h", "}{": "h", "]-[": "h", "_|": "j", "|<": "k", "|_": "l", "rn": "m"},
@@ -45,22 +58,38 @@ def restored(kind: type[Record], stored: Mapping[str, Any]) -> Record:
 
 @dataclass(frozen=True)
 class PassParameters:
-    longest_word: int = (
-        40  # a longer chunk is unspaced writing, and only its changed part is edited
-    )
+    depth: int = 4  # rounds of all passes, and so the most encodings that one text may be under
+    longest_word: int = 40  # of a longer chunk, only the changed part is edited
     most_vowel_signs: int = 3  # on one letter of a foreign script
     most_honest_singles: int = 3  # single letters in a row, as honest shorthand has them
     shortest_strung_word: int = 3  # one such word shows that the signs between them are spaces
     direction_sample: int = 64  # characters in which a run's first letter is looked for
     turned_known_share: float = 0.25  # of upside-down text, that must turn into known words
+    # A decoding is text if known words make up so much of it, or if it is this long.
+    fewest_known_letters: int = 3
+    known_share: float = 0.4
+    long_payload: int = 12
+    shortest_enciphered: int = 4  # letters of a word that suggests a key
+    reach: int = 6  # words on each side of it, on which the key is tried
+    cipher_gain: float = 15.0  # more than a word of five letters gains, which chance could give
 
 
 @dataclass(frozen=True)
 class LexiconParameters:
+    # Words of the language at large. The rarest listed is one in ten million.
+    highest_ordinary: float = 16.2
+    highest_common: Sequence[float] = (
+        6.0,
+        9.5,
+        12.5,
+        13.9,
+    )  # by length; no misspelling is as common
+    short_word: int = 2  # letters; any such string is listed, so only the common ones count
+    further_language: float = 2.0
     prior_words: int = 1000  # added to the corpus's size, so that a small one makes no word likely
     least_common_count: int = 2  # a rarer word may itself be a slip
     seen_once: float = 2.0  # what such a word costs more, as a reading
-    most_targets: int = 15_000  # only the likeliest words are offered as readings
+    most_targets: int = 25_000  # only the likeliest words are offered as readings
     shortest_target: int = 3  # letters, of a misspelling and of the word that it stands for
     longest_word: int = 24
     most_candidates: int = 12  # for one misspelling
@@ -113,6 +142,7 @@ class DecoderParameters:
     foreign_letter: float = 2.4
     foreign_accent: float = 1.5  # times the square of a word's accents, since words have few
     consonant_cluster: float = 3.0  # dropped vowels leave these
+    guessed_word: float = 5.0  # a correction to one that the corpus lacks, beside such a stretch
     borrowed: float = 3.0  # a known word among the foreign ones
     shortest_borrowed: int = 3  # letters; shorter words are shared by chance
     # In another language, a correction must cost this much less than the word as typed.
@@ -120,6 +150,7 @@ class DecoderParameters:
     clear_guess: float = 6.5
     shortest_cut: int = 5  # letters of a word cut from a run, which may then be corrected
     cut_slip: float = 4.0  # the price of that
+    spares_tags: bool = True  # the words in HTML's tags, and those that touch them
     longest_stretch: int = 400  # characters that are decoded at once
     foreign_letters_a_read_one: float = 1.5  # with more, another script is honest, and is left
 
@@ -152,6 +183,13 @@ class AnalysisParameters:
 
 @dataclass(frozen=True)
 class ReadingParameters:
+    parsed_at_once: int = 20_000  # characters of markup; a parser's time can be quadratic
+    most_aligned: int = 2_000  # words; a longer text's display is one change
+    fewest_humps: int = 3  # capitalised words that are joined
+    shortest_inner_word: int = 3
+    sure_inner_word: int = 5  # letters, from which one word inside junk is no chance
+    fewest_junk_words: int = 3  # and so many shorter ones
+    longest_junk: int = 40
     shortest_number: int = 4  # digits in a row that are not read as leetspeak
     plausible: float = 6.0  # how much more than the likeliest reading of a word another may cost
     small_slip: float = 6.5  # a reading that needs dearer changes must be the likeliest

@@ -1,30 +1,34 @@
 """Readings: the other texts that a text may stand for, and the repairs that they give.
 
-The disguise check asks the classifier about each reading in `READINGS` that differs from the text.
+The disguise check asks the classifier about each of `READINGS`, and keywords are sought in them.
 """
 
+import math
 import re
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Iterable
+from functools import partial
+from itertools import groupby
+
+from markdown_it import MarkdownIt
+from rapidfuzz.distance import Levenshtein
 
 from treated.classifiers.base import Floats
 from treated.detectors.base import Repair, Suspect
-from treated.detectors.combined.analysis import AnalyzedText
+from treated.detectors.combined.analysis import AnalyzedText, Reader, Reading
 from treated.detectors.combined.normalize.edits import (
     GUESSES,
     Rewritten,
+    brings_to_life,
+    is_address,
     kind_of,
     outside_addresses,
+    outside_tags,
 )
 from treated.detectors.combined.parameters import Parameters
+from treated.markup import shown_text
 from treated.text import Edit, apply_edits, cased_like
 
 _LEET_WORD = re.compile(r"(?<![\w@$])(?=[\d@$]{0,3}[^\W\d])[\w@$]+(?:[!|+][\w@$]+)*")
-
-
-class Reading(NamedTuple):
-    rewritten: Rewritten  # such as `text.cleaned.then(edits)`, which keeps the spans as typed
-    is_chosen: bool = False  # as the most harmful of many, so that a new label says less
 
 
 def normalized(text: AnalyzedText) -> Reading | None:
@@ -58,6 +62,142 @@ def _spelt_out(word: str, text: AnalyzedText) -> str:
     return spelt if {each for each in spelt if each.isalpha()} <= lexicon.alphabet.own else word
 
 
+# A line break is a space to any reader.
+_MARKUP = re.compile(r"<(?!br\b)[a-z/!]|\][(\[]|[^\W_][*_`~]|[*_`~][^\W_]|\\\W|&#", re.IGNORECASE)
+_MARKDOWN = MarkdownIt("commonmark").enable("strikethrough").disable("code")  # HTML is indented
+
+
+def displayed(text: AnalyzedText, *, hiding: bool) -> Reading | None:
+    """As HTML and Markdown show it. An element that seems hidden may not be, so both are read."""
+    typed, p = text.typed, text.parameters.readings
+    if not _MARKUP.search(typed) or (not hiding and not re.search("<|~~", typed)):
+        return None
+    parts = (typed[at : at + p.parsed_at_once] for at in range(0, len(typed), p.parsed_at_once))
+    pages = (_MARKDOWN.render(part.encode(errors="replace").decode()) for part in parts)
+    shown = " ".join(shown_text(page, hiding=hiding) for page in pages)
+    if not (edits := _differences(typed, shown, p.most_aligned)):
+        return None
+    normalizer = text.analyzer.normalizer
+    return Reading(
+        normalizer.decode(typed, normalizer.clean(apply_edits(typed, edits), edits)).normalized
+    )
+
+
+def _differences(typed: str, shown: str, most_aligned: int) -> list[Edit]:
+    chunks, new = list(re.finditer(r"\S+", typed)), shown.split()
+    if not chunks or max(len(chunks), len(new)) > most_aligned:
+        return [Edit(0, len(typed), shown)]
+    starts, edits = [*(chunk.start() for chunk in chunks), len(typed)], []
+    steps = Levenshtein.opcodes([chunk[0] for chunk in chunks], new)
+    for is_equal, group in groupby(steps, lambda step: step.tag == "equal"):
+        run = list(group)
+        first, last = run[0].src_start, run[-1].src_end
+        words = " ".join(new[run[0].dest_start : run[-1].dest_end])
+        if not is_equal and first < last:
+            edits.append(Edit(starts[first], chunks[last - 1].end(), words))
+        elif not is_equal:
+            edits.append(Edit(starts[first], starts[first], f" {words} "))
+    return edits
+
+
+_GLUED = re.compile(r"""(?<!\S)[("'“‘¿¡]?([^\s@#]\S*?)[)"'”’.,:;!?…]*+(?!\S)""")
+
+
+def inner_words(text: AnalyzedText) -> Reading | None:
+    """With each chunk that is no word read as the word that explains most of it.
+
+    Names hold short words by chance, so those count only where several chunks are such junk.
+    """
+    lexicon, p, edits = text.analyzer.normalizer.lexicon, text.parameters.readings, []
+    if not text.is_decoded:
+        return None
+    for chunk in re.finditer(r"\S+", text.cleaned.text):
+        if len(chunk[0]) <= p.longest_junk and chunk[0].lower() not in lexicon.costs:
+            match = _GLUED.fullmatch(text.cleaned.text, *chunk.span())
+            if match and (word := _inner_word(match[1], text)):
+                edits.append(Edit(*match.span(1), word))
+    if len(edits := outside_tags(text.cleaned.text, edits)) < p.fewest_junk_words:
+        edits = [each for each in edits if _is_sure(each, text)]
+    return Reading(text.cleaned.then(edits))
+
+
+def _is_sure(edit: Edit, text: AnalyzedText) -> bool:
+    letters = "".join(filter(str.isalpha, text.cleaned.text[edit.start : edit.end]))
+    return (
+        len(edit.replacement) >= text.parameters.readings.sure_inner_word
+        or edit.replacement == letters
+    )
+
+
+def _inner_word(junk: str, text: AnalyzedText) -> str | None:
+    lexicon, shortest = (
+        text.analyzer.normalizer.lexicon,
+        text.parameters.readings.shortest_inner_word,
+    )
+    words = lexicon.alphabet.words(lower := junk.lower())
+    is_plain = all(word in lexicon.costs or word.isdigit() for word in words) and len(words) > 1
+    if lower in lexicon.costs or is_plain or is_address(junk) or len(lower) != len(junk):
+        return None
+    best, found = 0.0, None
+    for start in range(len(lower)):
+        end = start + shortest
+        while (
+            end <= len(lower)
+            and (prefix := lexicon.alphabet.fold(lower[start:end])) in lexicon.prefixes
+        ):
+            if word := lexicon.targets.get(prefix):
+                saved = lexicon.parameters.unknown_letter * len(word) - lexicon.costs[word]
+                if words == [word] or saved > best:
+                    best, found = saved, junk[start:end]
+            end += 1
+    return found
+
+
+_JOINED = re.compile(r"(?<!\w)\w*?[a-z][A-Z]\w*+", re.ASCII)
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+
+
+def joined_names(text: AnalyzedText) -> Reading | None:
+    """With `CapitalisedWords` apart, as in a link, which the decoder spares."""
+    common, p = text.analyzer.normalizer.lexicon.common, text.parameters.readings
+    edits = []
+    for name in _JOINED.finditer(text.cleaned.text):
+        pieces = _PIECE.findall(name[0])
+        if sum(len(each) > 2 and each.lower() in common for each in pieces) >= p.fewest_humps:
+            edits.append(Edit(*name.span(), " ".join(pieces)))
+    return Reading(text.cleaned.then(edits))
+
+
+def nearest_spelling(text: AnalyzedText) -> Reading | None:
+    """For the words that the corpus lacks, whose importance is not known: the decoder prefers a
+    commoner word, even if it is spelt less alike."""
+    if not text.is_decoded:
+        return None
+    normalizer, form, p = text.analyzer.normalizer, text.normalization, text.parameters.readings
+    lexicon, edits = normalizer.lexicon, []
+    spared = _mask(len(form.cleaned.text), form.spared)
+    for match in normalizer.decoder.misspellings(form.cleaned.text):
+        candidates = lexicon.candidates[match[0]]
+        limit = min(
+            candidates[0][0] + p.plausible, lexicon.ordinary.costs.get(match[0].lower(), math.inf)
+        )
+        slips = [
+            (round(cost - lexicon.costs[word], 3), cost, word)
+            for cost, word in candidates
+            if cost < limit and not text.analyzer.words.knows_importance(word)
+        ]
+        if slips and min(slips)[0] < p.small_slip and not spared[match.start()]:
+            edits.append(Edit(*match.span(), cased_like(min(slips)[2], match[0])))
+    return Reading(form.cleaned.then(outside_tags(form.cleaned.text, edits)))
+
+
+def _mask(length: int, spans: Iterable[tuple[int, int]]) -> bytearray:
+    mask = bytearray(length)
+    for start, end in spans:
+        mask[start:end] = b"\1" * (end - start)
+    return mask
+
+
 def worst(text: AnalyzedText) -> Reading | None:
     """With each misspelling read as the plausible word that is the most important.
 
@@ -68,15 +208,15 @@ def worst(text: AnalyzedText) -> Reading | None:
     normalizer, form, p = text.analyzer.normalizer, text.normalization, text.parameters.readings
     clean, weight, costs = form.cleaned.text, text.importance, normalizer.lexicon.costs
     corrected = {(start, end): word for start, end, word in form.corrections}
-    taken, spared = bytearray(len(clean)), bytearray(len(clean))
-    for start, end in form.spared:
-        spared[start:end] = b"\1" * (end - start)
+    taken, spared = bytearray(len(clean)), _mask(len(clean), form.spared)
     edits = []
     for match in normalizer.decoder.misspellings(clean):
         if spared[match.start()] and match.span() not in corrected:
             continue
         candidates = normalizer.lexicon.candidates[match[0]]
-        limit = candidates[0][0] + p.plausible
+        # An ordinary word gives way only to one that explains it better.
+        as_typed = normalizer.lexicon.ordinary.costs.get(match[0].lower(), math.inf)
+        limit = min(candidates[0][0] + p.plausible, as_typed)
         words = [w for cost, w in candidates if cost < min(limit, costs[w] + p.small_slip)]
         current = corrected.get(match.span(), match[0]).lower().split()
         if words and weight(word := max(words, key=weight)) > max(0, *map(weight, current)):
@@ -91,10 +231,15 @@ def worst(text: AnalyzedText) -> Reading | None:
 
 
 # The likeliest first. A bundle stores these names, so give a changed reading a new one.
-READINGS: dict[str, Callable[[AnalyzedText], Reading | None]] = {
+READINGS: dict[str, Reader] = {
     "normalized": normalized,
     "cleaned": cleaned,
     "letter by letter": letter_by_letter,
+    "displayed": partial(displayed, hiding=True),
+    "displayed whole": partial(displayed, hiding=False),
+    "inner words": inner_words,
+    "joined names": joined_names,
+    "nearest spelling": nearest_spelling,
     "worst": worst,
 }
 
@@ -111,6 +256,7 @@ def repair_of(text: AnalyzedText, reading: Rewritten, answer: Floats) -> Repair:
     edits: Iterable[Edit] = reading.edits
     if sum(end - start for start, end, _ in edits) <= p.disguised_throughout * len(typed):
         edits = filter(matters, edits)
+    edits = (e for e in edits if not brings_to_life(typed[e.start : e.end], e.replacement))
     edits = Rewritten(typed).then(outside_addresses(typed, edits)).edits
     suspects = tuple(Suspect(typed[start:end], start, end, new) for start, end, new in edits)
     return Repair(

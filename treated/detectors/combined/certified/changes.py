@@ -14,6 +14,7 @@ import numpy as np
 
 from treated.classifiers.base import Ints
 from treated.data import lexicons
+from treated.detectors.combined.keywords import Skeleton
 from treated.errors import UserError, names_from, option
 from treated.lazy import cached_property
 
@@ -35,7 +36,7 @@ WITHOUT_NEIGHBOURS = frozenset(_ON_EVERY_LIST.split())
 STOP_WORDS = WITHOUT_NEIGHBOURS.union(_NOT_ON_TEXTFOOLERS.split())
 
 
-CHANGES = ("wordnet", "counterfitted", "unknown", "insertion", "stopwords")
+CHANGES = ("wordnet", "counterfitted", "unknown", "insertion", "characters", "stopwords")
 SYNONYMS = ("wordnet", "counterfitted")  # each needs the lexicon of its name
 NEIGHBOUR_TABLES = ("counterfitted", "counterfitted-genetic")
 
@@ -74,6 +75,11 @@ def has_swaps(changes: Sequence[str]) -> bool:
     return not {*SYNONYMS, "unknown"}.isdisjoint(changes)
 
 
+def rests_on_keywords(changes: Sequence[str]) -> bool:
+    """Keywords count a word once, which is unsound with swaps: they can turn two words into one."""
+    return "insertion" in changes and not has_swaps(changes)
+
+
 def swappable(word: str) -> str:
     """The spelling of a lower-case word that every change may replace."""
     return word.capitalize() if word in STOP_WORDS else word
@@ -97,6 +103,8 @@ def synonyms(word: str, changes: Sequence[str], tables: Sequence[Table] = ()) ->
         for entry in (new for table in tables for new in table.get(word.lower(), ())):
             # Attacks match the replaced word's case, and that can respell: ß becomes SS.
             entries += [entry] if entry.isascii() else [entry, entry.upper(), entry.capitalize()]
+    if "characters" in changes:
+        entries += [Skeleton.fit()(entry) for entry in entries if not entry.isascii()]
     # An entry of several words, such as I.T.C., is no swap of one word: attacks skip it too.
     offered = {words[0].lower() for words in map(_WORD.findall, entries) if len(words) == 1}
     return offered.union(map(swappable, offered)) - {word}
@@ -111,9 +119,10 @@ def neighbour_tables(changes: Sequence[str]) -> list[Table]:
 def settle_changes(
     asked: Sequence[str] | None, allowed_lexicons: Sequence[str], *, protecting: bool
 ) -> tuple[str, ...]:
-    """The changes to cover. None means insertion if `protecting`, else WordNet if allowed."""
+    """The changes to cover. None means the usual ones, which `protecting` decides."""
     if asked is None:
-        asked = ["insertion"] if protecting else ["wordnet"] * ("wordnet" in allowed_lexicons)
+        asked = ["wordnet"] * ("wordnet" in allowed_lexicons)
+        asked = ["insertion", "characters"] if protecting else asked
     certify, allowed, protect = (
         option(python=key.rpartition(".")[2], config=key, flag=f"--{key.rpartition('.')[2]}")
         for key in ("detect.certify", "detect.lexicons", "protect")

@@ -6,26 +6,63 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from treated.classifiers.base import Classifier, Floats, Prediction
 from treated.detectors.base import Detector, FitData, Proof, Scores, predicted
-from treated.detectors.combined.analysis import AnalyzedText
-from treated.detectors.combined.certified.changes import settle_changes
+from treated.detectors.combined.analysis import AnalyzedText, Analyzer
+from treated.detectors.combined.certified.changes import rests_on_keywords, settle_changes
 from treated.detectors.combined.certified.fitting import can_train, fit_reference
 from treated.detectors.combined.certified.reference import Reference
 from treated.detectors.combined.check import Check, CheckData, Finding, Inquiry
+from treated.detectors.combined.fitting import check_data
+from treated.detectors.combined.keywords import Keywords
+from treated.detectors.combined.parameters import Parameters
+from treated.detectors.storage import read_json, write_json
 
 _log = logging.getLogger(__name__)
+_CHANGES = "changes.json"
 _UNPROVED = "without the certified check, which needs PyTorch Lightning to train"
+
+
+@dataclass(frozen=True)
+class KeywordReference:
+    """The support for any label is minus the strength of the protected labels' keywords."""
+
+    changes: Sequence[str]
+    keywords: Keywords
+
+    def score(self, texts: Sequence[str], probabilities: Floats | None = None) -> Floats:
+        return np.array([self.keywords.strengths([text]).max() for text in texts])
+
+    def proof(self) -> Proof:
+        classes = len(self.keywords.weights)
+        return Proof(tuple(self.changes), lambda texts: np.outer(self.score(texts), [1] * classes))
+
+    def save(self, folder: Path) -> None:
+        self.keywords.save(folder)
+        write_json(folder / _CHANGES, self.changes)
+
+
+def load_reference(folder: Path) -> Reference | KeywordReference:
+    if (folder / _CHANGES).exists():
+        return KeywordReference(read_json(folder / _CHANGES), Keywords.load(folder))
+    return Reference.load(folder)
+
+
+def _keyword_reference(changes: Sequence[str], analyzer: Analyzer) -> KeywordReference:
+    assert analyzer.keywords
+    return KeywordReference(changes, analyzer.keywords)
 
 
 @dataclass(frozen=True)
 class CertifiedCheck(Check):
     """Nothing may silence it or lower its score, or the guard's proof would not hold."""
 
-    name, share, protecting_share = "certified", 0.5, 0.39
+    name, weight, protecting_weight = "certified", 0.5, 0.35
     repaired_by = "swap"
 
-    reference: Reference
+    reference: Reference | KeywordReference
 
     @classmethod
     def fit(cls, fitting: CheckData) -> Self | None:
@@ -34,6 +71,8 @@ class CertifiedCheck(Check):
             changes := settle_changes(data.certify, data.lexicons, protecting=bool(data.protect))
         ):
             return None
+        if rests_on_keywords(changes):
+            return cls(_keyword_reference(changes, fitting.analyzer))
         if data.certify is None and not can_train():  # a proof that was asked for is refused
             _log.warning("Warning: this guard is calibrated %s.", _UNPROVED)
             fitting.notes.append(_UNPROVED)
@@ -43,16 +82,20 @@ class CertifiedCheck(Check):
     def inquire_all(
         self, texts: Sequence[AnalyzedText], prediction: Prediction
     ) -> Inquiry[list[Finding]]:
-        scores = self.reference.score([text.typed for text in texts], prediction.probabilities)
-        return Inquiry([], lambda _: list(map(Finding, scores.tolist())))
+        if isinstance(self.reference, KeywordReference):  # a reading's words can only add to it
+            scores = [text.strength if text.targets else 0.0 for text in texts]
+        else:
+            typed = [text.typed for text in texts]
+            scores = self.reference.score(typed, prediction.probabilities).tolist()
+        return Inquiry([], lambda _: list(map(Finding, scores)))
 
     def save(self, folder: Path) -> dict[str, Any]:
         self.reference.save(folder)
         return {}
 
     @classmethod
-    def load(cls, stored: dict[str, Any], folder: Path, classifier: Classifier) -> Self:
-        return cls(Reference.load(folder))
+    def load(cls, stored: dict[str, Any], folder: Path, analyzer: Analyzer) -> Self:
+        return cls(load_reference(folder))
 
 
 class Certified(Detector):
@@ -65,8 +108,9 @@ class Certified(Detector):
     """
 
     needs = frozenset({"corpus", "lexicons", "certify"})
+    version = 2
 
-    def __init__(self, classifier: Classifier, reference: Reference) -> None:
+    def __init__(self, classifier: Classifier, reference: Reference | KeywordReference) -> None:
         super().__init__(classifier)
         self.reference = reference
         self.variant = "" if reference.changes else "no changes for a proof to cover"
@@ -74,6 +118,9 @@ class Certified(Detector):
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
         changes = settle_changes(data.certify, data.lexicons, protecting=bool(data.protect))
+        if rests_on_keywords(changes):
+            analyzer = check_data(classifier, data, Parameters()).analyzer
+            return cls(classifier, _keyword_reference(changes, analyzer))
         return cls(classifier, fit_reference(classifier, data, changes))
 
     def score(self, texts: Sequence[str]) -> Floats:
@@ -88,4 +135,4 @@ class Certified(Detector):
 
     @classmethod
     def load(cls, classifier: Classifier, folder: Path) -> Self:
-        return cls(classifier, Reference.load(folder))
+        return cls(classifier, load_reference(folder))

@@ -24,6 +24,7 @@ from treated.detectors.combined.certified.reference import (
     in_units,
     word_share,
 )
+from treated.detectors.combined.keywords import Skeleton
 from treated.errors import UserError
 from treated.plugins import import_object
 from treated.privacy import shared_counts
@@ -80,11 +81,12 @@ def fit_reference(classifier: Classifier, data: FitData, changes: Sequence[str])
         begin("labels")
         texts, labels = _labelled_texts(classifier, data)
         begin("allowed changes")
-        examples = training_set(texts, labels, data, changes)
+        skeleton = Skeleton.fit() if "characters" in changes else Skeleton({})
+        examples = training_set(list(map(skeleton, texts)), labels, data, changes)
         begin("training")
         weights, bonuses, bias = import_object(_TRAIN, "trainer")(examples, data.seed)
     learnt = in_units(weights), in_units(bonuses), bias
-    return Reference(changes, examples.graph, examples.pairs, *learnt)
+    return Reference(changes, examples.graph, examples.pairs, *learnt, skeleton)
 
 
 def _labelled_texts(classifier: Classifier, data: FitData) -> tuple[list[str], Floats]:

@@ -26,7 +26,9 @@ from treated.detectors.combined.certified.changes import (
     has_settled_words,
     has_swaps,
     ranges,
+    split_words,
 )
+from treated.detectors.combined.keywords import UNIT, Skeleton
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.lazy import cached_property
 
@@ -141,8 +143,6 @@ def _waves(ends: Ints, places: int) -> list[Ints]:
     return [order[start:end] for start, end in pairwise(np.cumsum(np.bincount(depths)))]
 
 
-# The stored weights count in this unit. Their sums are exact, so rounding cannot break a proof.
-UNIT = 2.0**-12
 _CHARACTERS_AT_ONCE = 100_000  # it bounds the memory
 _TABLES, _WORDS = "reference.safetensors", "reference.json"
 _LEARNT = ("weights", "bonuses", "bias")
@@ -156,6 +156,7 @@ class Reference:
     weights: NDArray[np.int32]  # u, [vocabulary, classes]
     bonuses: NDArray[np.int32]  # v, [pairs, classes]
     bias: Floats
+    skeleton: Skeleton  # it changes nothing unless `characters` is among the changes
 
     def support(self, texts: Sequence[str]) -> Floats:
         """[texts, classes]. Each text is read whole, wherever the victim stops."""
@@ -165,8 +166,12 @@ class Reference:
         """[texts, classes]: no allowed change to a text has more support than this."""
         worst = self._summed(texts, self._best_gains)
         if has_swaps(self.changes):
-            worst[[not has_settled_words(text) for text in texts]] = np.inf
+            worst[[not self._is_settled(text) for text in texts]] = np.inf
         return worst
+
+    def _is_settled(self, text: str) -> bool:
+        """A word has the synonyms of its spelling as typed, which its skeleton may lack."""
+        return has_settled_words(text) and split_words(text) == split_words(self.skeleton(text))
 
     def score(self, texts: Sequence[str], probabilities: Floats) -> Floats:
         """Minus the support for the label that the victim gave."""
@@ -198,7 +203,7 @@ class Reference:
         sums = np.zeros((len(texts), len(self.bias)))
         batch = np.cumsum([len(text) for text in texts]) // _CHARACTERS_AT_ONCE
         for part in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(batch)) + 1):
-            split = [counted_words(texts[at], self.changes) for at in part]
+            split = [counted_words(self.skeleton(texts[at]), self.changes) for at in part]
             lengths = np.fromiter(map(len, split), np.int64)
             part, lengths = part[lengths > 0], lengths[lengths > 0]
             gains = gains_of(list(chain.from_iterable(split)), followed(lengths))
@@ -209,7 +214,7 @@ class Reference:
     def save(self, folder: Path) -> None:
         graph = self.graph
         listed = {"changes": self.changes, "words": graph.words, "endings": graph.endings}
-        write_json(folder / _WORDS, listed)
+        write_json(folder / _WORDS, listed | {"skeleton": self.skeleton.table})
         arrays = {name: getattr(self, name) for name in _LEARNT} | {"pairs": self.pairs.keys}
         arrays |= {"offsets": graph.choices.offsets, "choices": graph.choices.words}
         write_arrays(folder / _TABLES, arrays)
@@ -219,8 +224,17 @@ class Reference:
         listed, arrays = read_json(folder / _WORDS), read_arrays(folder / _TABLES)
         known, choices = len(arrays["weights"]), Choices(arrays["offsets"], arrays["choices"])
         graph = SwapGraph(listed["words"], known, choices, listed["endings"])
-        learnt = (arrays[name] for name in _LEARNT)
-        return cls(listed["changes"], graph, Pairs(arrays["pairs"], known), *learnt)
+        weights, bonuses, bias = (arrays[name] for name in _LEARNT)
+        skeleton = Skeleton(listed.get("skeleton", {}))
+        return cls(
+            listed["changes"],
+            graph,
+            Pairs(arrays["pairs"], known),
+            weights,
+            bonuses,
+            bias,
+            skeleton,
+        )
 
 
 def in_units(weights: Floats) -> NDArray[np.int32]:

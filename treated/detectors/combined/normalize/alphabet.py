@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from treated.detectors.combined.parameters import LEET
+from treated.detectors.combined.parameters import DRAWN_AS, LEET
 from treated.lazy import cached_property
 from treated.privacy import shared_counts
 
@@ -92,6 +92,12 @@ class Alphabet:
         return word.translate(self._foreign)
 
     @cached_property
+    def first_shapes(self) -> dict[int, str]:
+        """The same as a table, with signs too."""
+        foreign = (each for each in self.shapes if not each.isascii() and each not in self.own)
+        return {ord(each): self.shapes[each][0] for each in foreign}
+
+    @cached_property
     def _accents(self) -> dict[int, str]:
         return {ord(each): plain for each, plain in self.bare.items()}
 
@@ -114,13 +120,14 @@ def _towards(
             for shape in [each for each in shapes.get(target, ()) if each.isascii()][:2]:
                 twins[shape].append(target)
     table = {}
-    for character in sorted({*shapes, *LEET} - decorated.keys() | {"µ"}):
-        alike = [*LEET.get(character, ""), *shapes.get(character, ())]
+    for character in sorted({*shapes, *LEET, *DRAWN_AS} - decorated.keys() | {"µ"}):
+        drawn = DRAWN_AS.get(character, "")
+        alike = [*LEET.get(character, ""), *drawn, *shapes.get(character, ())]
         alike += [twin for each in [character.lower(), *alike] for twin in twins.get(each, ())]
         letters = dict.fromkeys(each for each in alike if each in targets)
         letters.pop(character.lower(), None)
         if letters:
-            table[character] = "".join(letters)[:MOST_SHAPES]
+            table[character] = "".join(letters)[: max(MOST_SHAPES, len(drawn))]
     return table
 
 

@@ -8,7 +8,7 @@ It would find a known word in most words of another language, so it also prices 
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from treated.detectors.combined.normalize.alphabet import is_latin, mixes_scripts
@@ -189,14 +189,18 @@ class Decoder:
             return 0
         return self.parameters.rare_sign if _RARE_SIGN.match(text, at) else self.parameters.sign
 
-    def is_foreign(self, stretch: str, decoded_cost: float) -> bool:
+    def is_foreign(self, stretch: str, pieces: Sequence[Piece]) -> bool:
         """Whether another language explains a stretch more cheaply than its best reading does."""
-        words, p = self._alphabet.words(stretch.lower()), self.parameters
-        return sum(
-            word not in self._lexicon.costs for word in words
-        ) >= p.fewest_foreign_words and (
-            p.other_language + self.foreign_cost(stretch) < decoded_cost
+        words, p, lexicon = self._alphabet.words(stretch.lower()), self.parameters, self._lexicon
+        rare = sum(word not in lexicon.counts and word not in lexicon.common for word in words)
+        return rare >= p.fewest_foreign_words and (
+            p.other_language + self.foreign_cost(stretch) < self.doubted_cost(pieces)
         )
+
+    def doubted_cost(self, pieces: Sequence[Piece]) -> float:
+        """Among all the words of a language, some is near almost any foreign one."""
+        guessed = sum(bool(each.word) and each.word not in self._lexicon.counts for each in pieces)
+        return sum(each.cost for each in pieces) + self.parameters.guessed_word * guessed
 
     def foreign_cost(self, text: str) -> float:
         known, p = self._lexicon.costs, self.parameters

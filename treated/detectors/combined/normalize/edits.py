@@ -70,6 +70,29 @@ _HOST = re.compile(r"(?<![\w-])[\w-]{2,63}\.(?:[a-z]{2,24}|[A-Z]{2,24})\b\S*")
 _HINT = re.compile(r"[.:][\w/]")  # far quicker to rule out
 
 
+# HTML's own tags and entities. A comment or a long value is none, since it may hold a message.
+TAG = re.compile(
+    r"""</?[a-z]\w{0,9} (?:\s++[\w-]++=(?:"[^"<>]{0,99}"|'[^'<>]{0,99}'|[^\s<>]{1,99}+)){0,12} \s*+/?>
+    | &\w{2,8};""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+_OUTER_TAGS = re.compile(rf"^(?:\s*(?:{TAG.pattern}))++\s* | (?:{TAG.pattern}){{1,9}}+$", TAG.flags)
+
+
+def outside_tags(text: str, edits: Iterable[Edit]) -> list[Edit]:
+    in_tag = _toucher([tag.span() for tag in TAG.finditer(text)])
+    return [edit for edit in edits if not in_tag(edit)]
+
+
+def brings_to_life(typed: str, new: str) -> bool:
+    """Whether an edit decodes markup or a host's name, which a repair must leave harmless."""
+    if not typed.isascii():
+        return False
+    return new.count("<") > typed.count("<") or bool("." not in typed and _HOST.search(new))
+
+
 def is_address(chunk: str) -> bool:
     return ("." in chunk or ":" in chunk) and _SIGN.search(chunk) is not None
 
@@ -130,6 +153,8 @@ def changes_of(text: str, edits: Iterable[Edit], parameters: Parameters) -> list
     changes, p = [], parameters.changes
     for start, end, new in edits:
         typed = text[start:end]
+        if parameters.decoder.spares_tags and ("<" in typed or "&" in typed):
+            typed = _OUTER_TAGS.sub("", typed)  # they hide nothing
         kind = kind_of(typed, new, parameters)
         size = max(round(new.count(" ") / p.spaces_a_change), 1)
         intent = p.intent[kind] * _sureness(kind, typed.lower(), new.lower(), p)

@@ -1,4 +1,4 @@
-"""The corpus's words: how likely each is, and which of them a misspelling may stand for."""
+"""The words of the corpus and its language: how likely each is, and what a misspelling may be."""
 
 import math
 import re
@@ -10,6 +10,12 @@ from typing import Self
 from rapidfuzz.distance import OSA, LCSseq
 
 from treated.detectors.combined.normalize.alphabet import Alphabet
+from treated.detectors.combined.normalize.language import (
+    in_wordnet,
+    languages_of,
+    marked,
+    ordinary_words,
+)
 from treated.detectors.combined.parameters import LexiconParameters
 from treated.lazy import Memo, cached_property
 from treated.privacy import shared_counts
@@ -29,14 +35,21 @@ class Lexicon:
         counts: Mapping[str, int],
         pairs: Sequence[str],
         parameters: LexiconParameters,
+        languages: Sequence[str] = (),
+        in_dictionary: str = "",
     ) -> None:
         """`counts` lists the likeliest word first. `pairs` are the likes of `a way`: honest
         neighbours that would also make one word."""
         self.alphabet, self.counts, self.pairs = alphabet, counts, frozenset(pairs)
         self.parameters = p = parameters
         total = math.log(sum(counts.values()) + p.prior_words)
-        self.costs = {word: total - math.log(count) for word, count in counts.items()}
-        self.costs |= {word: total + p.seen_once for word, count in counts.items() if count == 1}
+        own = {word: total - math.log(count) for word, count in counts.items()}
+        own |= {word: total + p.seen_once for word, count in counts.items() if count == 1}
+        self.languages, self.in_dictionary = list(languages), in_dictionary
+        self.ordinary = ordinary = ordinary_words(languages, p)
+        self.costs = ordinary.costs | {
+            word: min(cost, ordinary.costs.get(word, cost)) for word, cost in own.items()
+        }
         self.candidates = Memo(self._candidates, p.longest_word, REMEMBERED_CHARACTERS)
         self._sounds = re.compile("|".join(p.sound_alike))
         shapes = alphabet.shapes
@@ -49,6 +62,7 @@ class Lexicon:
         texts: Sequence[str],
         fewest_texts: int,
         parameters: LexiconParameters,
+        wordnet: bool,
     ) -> Self:
         longest = parameters.longest_word
 
@@ -60,7 +74,9 @@ class Lexicon:
         counts = dict(islice(shared_counts(texts, split, fewest_texts).items(), MOST_WORDS))
         couples = pairwise(alphabet.word.findall("\n".join(texts).lower()))
         pairs = {f"{a} {b}" for a, b in couples if a + b in counts and a in counts and b in counts}
-        return cls(alphabet, counts, sorted(pairs), parameters)
+        codes = languages_of(texts, alphabet.words)
+        bits = in_wordnet(ordinary_words(codes, parameters)) if wordnet and "en" in codes else ""
+        return cls(alphabet, counts, sorted(pairs), parameters, codes, bits)
 
     def cost(self, text: str) -> float:
         """Of its words, as they are spelt."""
@@ -77,13 +93,16 @@ class Lexicon:
     @cached_property
     def common(self) -> frozenset[str]:
         least = self.parameters.least_common_count
-        return frozenset(word for word, count in self.counts.items() if count >= least)
+        own = (word for word, count in self.counts.items() if count >= least)
+        return self.ordinary.common.union(own, marked(self.ordinary, self.in_dictionary))
 
     @cached_property
     def targets(self) -> dict[str, str]:
         """The words that a disguise is read as, by their folded form."""
         targets: dict[str, str] = {}
-        for word in list(self.counts)[: self.parameters.most_targets]:
+        most = self.parameters.most_targets
+        offered = dict.fromkeys([*self.counts, *islice(self.ordinary.costs, most)])
+        for word in sorted(offered, key=self.costs.__getitem__)[:most]:
             if not word.isdigit() and self.alphabet.word.fullmatch(word):
                 targets.setdefault(self.alphabet.fold(word), word)
         return targets
@@ -104,7 +123,7 @@ class Lexicon:
         found = dict(self._unmasked(folded))
         spelt = self.without_leet(folded)
         for form in dict.fromkeys([spelt, squeezed(spelt), alphabet.fold(typed)]):
-            keys, sound = self._keys(form) | {form[::-1]}, self._sound(form)
+            keys = self._keys(form, sound := self._sound(form)) | {form[::-1]}
             for target in {target for key in keys for target in self._index.get(key, ())}:
                 found[target] = min(found.get(target, math.inf), self._slip(form, sound, target))
         words = {self.targets[target]: cost for target, cost in found.items() if cost < math.inf}
@@ -117,23 +136,29 @@ class Lexicon:
         masks, p = len(typed) - len(shown), self.parameters
         if masks and ("*" in typed or masks <= len(shown)):
             first = self.without_leet(typed[0])
-            for target in self._index.get(f"{first}#{len(typed)}", ()):
-                if all(target[at] == letter for at, letter in shown):
-                    yield target, p.masked * masks + (0 if "*" in typed else p.misspelt)
+            targets = self._index.get(f"{first}#{len(typed)}", [])
+            for at, letter in reversed(shown):
+                targets = [target for target in targets if target[at] == letter]
+            for target in targets:
+                yield target, p.masked * masks + (0 if "*" in typed else p.misspelt)
+
+    @cached_property
+    def _target_sounds(self) -> dict[str, str]:
+        return {target: self._sound(target) for target in self.targets}
 
     @cached_property
     def _index(self) -> dict[str, list[str]]:
         index = defaultdict(list)
-        for target in self.targets:
+        for target, sound in self._target_sounds.items():
             if len(target) >= self.parameters.shortest_target and not any(map(str.isdigit, target)):
-                for key in [*self._keys(target), f"{target[0]}#{len(target)}"]:
+                for key in [*self._keys(target, sound), f"{target[0]}#{len(target)}"]:
                     index[key].append(target)
         return dict(index)
 
-    def _keys(self, word: str) -> set[str]:
+    def _keys(self, word: str, sound: str) -> set[str]:
         """Words share a key if they are one edit apart, sound alike, or have the same letters."""
         shortened = {word[:place] + word[place + 1 :] for place in range(len(word))}
-        return {word, *shortened, "~" + self._sound(word), "=" + "".join(sorted(word))}
+        return {word, *shortened, "~" + sound, "=" + "".join(sorted(word))}
 
     def _sound(self, word: str) -> str:
         """Its consonants, with those that sound alike made one."""
@@ -152,7 +177,7 @@ class Lexicon:
         if sorted(typed) == sorted(word):
             scrambled = typed[0] == word[0] or typed == word[::-1]
             return p.misspelt + p.further_edit * (1 if scrambled else edits)
-        if sound != self._sound(word):
+        if sound != self._target_sounds[word]:
             legible = edits == 2 and len(word) >= p.shortest_twice_misspelt
             return p.misspelt + edits * p.further_edit if legible else math.inf
         share = p.dropped_letter_share if LCSseq.similarity(typed, word) == len(typed) else 1

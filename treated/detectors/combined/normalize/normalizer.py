@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import accumulate, compress, groupby
 from operator import add
@@ -23,11 +23,14 @@ from treated.detectors.combined.normalize.edits import (
     is_address,
     is_link,
     kind_of,
+    outside_tags,
 )
 from treated.detectors.combined.normalize.lexicon import Lexicon
-from treated.detectors.combined.normalize.passes import PASSES, Script
+from treated.detectors.combined.normalize.passes import PASSES, Pass
+from treated.detectors.combined.normalize.script import Script
 from treated.detectors.combined.parameters import Parameters
 from treated.detectors.storage import read_json, write_json
+from treated.errors import UserError
 from treated.lazy import Memo
 from treated.text import Edit, cased_like
 
@@ -54,9 +57,11 @@ class _Decoded(NamedTuple):
 
 
 class Normalizer:
-    def __init__(self, lexicon: Lexicon, passes: Sequence[str], parameters: Parameters) -> None:
+    def __init__(
+        self, lexicon: Lexicon, passes: Mapping[str, Pass], parameters: Parameters
+    ) -> None:
         self.lexicon, self.alphabet, self.parameters = lexicon, lexicon.alphabet, parameters
-        self.passes = {name: PASSES[name] for name in passes}
+        self.passes = passes
         self.decoder = Decoder(lexicon, parameters.decoder)
         self._script = Script(lexicon, parameters.passes)
         longest = parameters.decoder.longest_stretch
@@ -64,30 +69,54 @@ class Normalizer:
         self._chunk = re.compile(rf"[^\s{UNSPACED}]{{1,{longest // 2}}}")
 
     @classmethod
-    def fit(cls, texts: Sequence[str], fewest_texts: int, parameters: Parameters) -> Self:
+    def fit(
+        cls, texts: Sequence[str], fewest_texts: int, parameters: Parameters, wordnet: bool = False
+    ) -> Self:
         alphabet = Alphabet.fit(texts, fewest_texts)
-        lexicon = Lexicon.fit(alphabet, texts, fewest_texts, parameters.lexicon)
-        return cls(lexicon, list(PASSES), parameters)
+        lexicon = Lexicon.fit(alphabet, texts, fewest_texts, parameters.lexicon, wordnet)
+        return cls(lexicon, dict(PASSES), parameters)
 
     def save(self, folder: Path) -> None:
         words = {"counts": self.lexicon.counts, "pairs": sorted(self.lexicon.pairs)}
+        words |= {"languages": self.lexicon.languages, "digest": self.lexicon.ordinary.digest}
+        words["in_dictionary"] = self.lexicon.in_dictionary
         write_json(folder / _FILE, {"alphabet": asdict(self.alphabet), **words})
 
     @classmethod
-    def load(cls, folder: Path, passes: Sequence[str], parameters: Parameters) -> Self:
+    def load(cls, folder: Path, passes: Mapping[str, Pass], parameters: Parameters) -> Self:
         stored = read_json(folder / _FILE)
         alphabet = Alphabet(**stored["alphabet"])
-        lexicon = Lexicon(alphabet, stored["counts"], stored["pairs"], parameters.lexicon)
+        codes, bits = stored.get("languages", []), stored.get("in_dictionary", "")
+        lexicon = Lexicon(
+            alphabet, stored["counts"], stored["pairs"], parameters.lexicon, codes, bits
+        )
+        if codes and lexicon.ordinary.digest != stored["digest"]:
+            raise UserError(
+                f"The guard in {folder} was fitted with other word lists than the installed "
+                "wordfreq has. Install the version that this package requires."
+            )
         return cls(lexicon, passes, parameters)
 
     def __call__(self, text: str) -> Normalization:
         return self.decode(text, self.clean(text))
 
-    def clean(self, text: str) -> Rewritten:
-        cleaned = Rewritten(text)
-        for edits_of in self.passes.values():
-            cleaned = cleaned.then(edits_of(cleaned.text, self._script))
+    def clean(self, text: str, edits: Sequence[Edit] = ()) -> Rewritten:
+        """`edits` have made `text` of what was typed. Rounds go on while they change something."""
+        cleaned = Rewritten(text, edits)
+        for _ in range(self.parameters.passes.depth):
+            before = cleaned
+            for edits_of in self.passes.values():
+                cleaned = cleaned.then(edits_of(cleaned.text, self._script))
+            if cleaned is before:
+                break
         return cleaned
+
+    def invisible_count(self, text: str) -> int:
+        """Without the two that honest emoji and scripts put singly between their parts."""
+        runs = [] if text.isprintable() and text.isascii() else self._script.invisible.findall(text)
+        return sum(
+            len(run) for run in runs if run not in ("\ufe0f", "\u200c", "\u200d", "\ufe0f\u200d")
+        )
 
     def odd_share(self, text: str, width: int) -> float:
         """The highest share of odd words in any `width` of them. It is far quicker than decoding.
@@ -120,6 +149,8 @@ class Normalizer:
             corrections += [Edit(offset + a, offset + b, new) for a, b, new in decoded.edits]
             if decoded.spared:
                 spared.append((offset, offset + len(stretch)))
+        if self.parameters.decoder.spares_tags:
+            corrections = outside_tags(cleaned.text, corrections)
         if corrections and not text.isascii():
             corrections = self._sparing_foreign_words(cleaned.text, corrections)
         return Normalization(text, cleaned, cleaned.then(corrections), corrections, spared)
@@ -177,7 +208,7 @@ class Normalizer:
         edits = []
         pieces = self.decoder(stretch)
         link = is_link(stretch)
-        foreign = self.decoder.is_foreign(stretch, sum(piece.cost for piece in pieces))
+        foreign = self.decoder.is_foreign(stretch, pieces)
         for wordy, group in groupby(pieces, lambda a: bool(a.word or is_word(stretch[a.start]))):
             run = list(group)
             start, end = run[0].start, run[-1].end
@@ -190,7 +221,7 @@ class Normalizer:
             guess = (link or foreign) and kind_of(typed, plain, self.parameters) in GUESSES
             if link and (guess or not plain.replace(" ", "").isalpha()):
                 continue
-            cost = sum(piece.cost for piece in run) + (p.clear_guess if guess else p.clear)
+            cost = self.decoder.doubted_cost(run) + (p.clear_guess if guess else p.clear)
             if not foreign or cost < self.decoder.foreign_cost(typed):
                 edits.append(Edit(start, end, plain))
         return _Decoded(edits, link or foreign)

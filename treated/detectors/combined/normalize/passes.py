@@ -3,7 +3,6 @@
 A pass takes a text and gives edits of it, in order. `PASSES`, at the end, lists them.
 """
 
-import html
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -11,68 +10,15 @@ from functools import partial
 from itertools import groupby
 from string import ascii_uppercase, punctuation
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from rapidfuzz.distance import Postfix, Prefix
 
 from treated.detectors.combined.normalize.alphabet import UNSPACED
-from treated.detectors.combined.normalize.edits import is_address, outside_addresses
+from treated.detectors.combined.normalize.decodings import ciphers, encodings, escapes, payloads
+from treated.detectors.combined.normalize.edits import is_address
 from treated.detectors.combined.normalize.lexicon import Lexicon
-from treated.detectors.combined.parameters import PassParameters
+from treated.detectors.combined.normalize.script import Script
 from treated.text import Edit
-
-
-class Script:
-    """What a pass may know of the corpus: its letters, its words, and patterns made of them."""
-
-    def __init__(self, lexicon: Lexicon, parameters: PassParameters) -> None:
-        self.lexicon, self.parameters = lexicon, parameters
-        self.alphabet = alphabet = lexicon.alphabet
-        self.styles = {ord(each): plain for each, plain in alphabet.decorated.items()}
-        self.marks = frozenset(alphabet.marks)
-        self.extras = re.compile(f"[{_ranges(alphabet.invisibles + alphabet.marks)}]+")
-        letter = alphabet.letter
-        single = rf"(?:{letter}|[{UNSPACED}$@£€!|])"
-        self.spaced = re.compile(
-            rf"(?<!{letter})(?<!{letter}'){single}([\W_]{{1,3}}?){single}(?:\1{single})+(?!{letter})"
-        )
-        self.strung = re.compile(
-            rf"(?<!{letter}){letter}+(?:(_)(?:{letter}+_)*|([^\w\s])(?:{letter}+\2){{2,}}){letter}+"
-        )
-
-
-# Other tags, such as <br>, end a word.
-_INLINE = "a|b|big|em|font|i|mark|s|small|span|strong|sub|sup|tt|u|wbr"
-_TAG = rf"<(?:/?(?i:{_INLINE})\b|!--)[^<>]{{0,200}}>"
-_ESCAPE = r"&#?\w{2,24};|(?<!\d)(?:%[0-9A-Fa-f]{2})++"
-_MARKUP = re.compile(f"{_TAG}|{_ESCAPE}")
-_LETTER = rf"(?:[^\W\d_]|{_ESCAPE})"
-_WORD = re.compile(rf"{_LETTER}(?:(?:{_TAG})*+{_LETTER})*+")
-
-
-def markup(text: str, script: Script) -> list[Edit]:
-    """Mend words that a browser shows whole, but that hold tags or escapes: `fr<b></b>&#101;e`.
-
-    Tags around a word and escaped signs, such as `&amp;`, hide nothing, and stay.
-    """
-    if not _MARKUP.search(text):
-        return []
-    edits = [
-        Edit(*word.span(), shown)
-        for word in _WORD.finditer(text)
-        if (shown := _MARKUP.sub(_shown, word[0])) != word[0]
-    ]
-    return edits and outside_addresses(text, edits)
-
-
-def _shown(found: re.Match[str]) -> str:
-    if found[0].startswith("<"):
-        return ""
-    decoded = html.unescape(unquote(found[0]))
-    # Letters, marks and invisible characters; the next pass drops the last two.
-    in_word = all(unicodedata.category(each).startswith(("L", "M", "Cf")) for each in decoded)
-    return decoded if in_word else found[0]
-
 
 LRE, RLE, PDF, LRO, RLO = "\u202a\u202b\u202c\u202d\u202e"
 LRI, RLI, FSI, PDI = "\u2066\u2067\u2068\u2069"
@@ -257,20 +203,41 @@ def _narrowed(start: int, typed: str, plain: str, longest_word: int) -> Edit:
     return Edit(start + before, start + len(typed) - after, plain[before : len(plain) - after])
 
 
-def _ranges(characters: str) -> str:
-    """The inside of a character class. `re` tries astral characters one by one, so use ranges."""
-    codes = set(map(ord, characters))
-    starts = sorted(code for code in codes if code - 1 not in codes)
-    ends = sorted(code for code in codes if code + 1 not in codes)
-    return "".join(rf"\U{a:08x}-\U{b:08x}" for a, b in zip(starts, ends, strict=True))
+# The elongation stroke, vowel marks and Quranic signs. Honest Arabic may do without them.
+_ARABIC_EXTRAS = re.compile("[\u0640\u0610-\u061a\u064b-\u065f\u0670\u06d6-\u06ed]")
 
+
+def arabic_extras(text: str, script: Script) -> Iterator[Edit]:
+    if _ARABIC_EXTRAS.search(text):
+        for match in _CHUNK.finditer(text):
+            if (plain := _ARABIC_EXTRAS.sub("", match[0])) != match[0]:
+                yield _narrowed(match.start(), match[0], plain, script.parameters.longest_word)
+
+
+_SYMBOLS_INSIDE = re.compile(
+    rf"(?<=[{UNSPACED}])(?:[^\w\s,!?;:，。！？、；：“”「」（）《》…{UNSPACED}]|_)++(?=[{UNSPACED}])"
+)
+
+
+def symbols_inside(text: str, script: Script) -> Iterator[Edit]:
+    """Drop the symbols between the letters of a script that has no spaces."""
+    if not text.isascii():
+        yield from (Edit(*match.span(), "") for match in _SYMBOLS_INSIDE.finditer(text))
+
+
+Pass = Callable[[str, Script], Iterable[Edit]]
 
 # In the order in which they run. A bundle stores these names, so give a changed pass a new one.
-PASSES: dict[str, Callable[[str, Script], Iterable[Edit]]] = {
-    "markup": markup,
+PASSES: dict[str, Pass] = {
+    "payloads": payloads,
     "bidi order": bidi_order,
     "hidden characters": hidden_characters,
+    "escapes": escapes,
+    "encodings": encodings,
+    "arabic extras": arabic_extras,
+    "symbols inside": symbols_inside,
     "spaced letters": spaced_letters,
     "strung words": strung_words,
     "upside down": upside_down,
+    "ciphers": ciphers,
 }

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import cache
+from string import ascii_uppercase
 
 import regex
 from anyascii import anyascii
@@ -79,6 +80,28 @@ def sounds() -> dict[str, str]:
     characters = regex.findall(r"[\p{L}\p{Sc}\p{Sm}\p{Regional_Indicator}©®]", _CHARACTERS)
     written = {each: anyascii(each).lower() for each in characters if not _IDEOGRAPH.match(each)}
     return {each: letter for each, letter in written.items() if len(letter) == 1}
+
+
+@cache
+def skeletons() -> dict[str, str]:
+    """What each character is in a skeleton, where that is not itself. White space stays a space."""
+    table = dict.fromkeys([*invisibles(), *marks(), "\u0640"], "")
+
+    def image(character: str) -> str:
+        bare = without_marks(character)
+        if bare.isascii() or len(bare) != 1 or not bare.isalpha() or _IDEOGRAPH.match(bare):
+            return bare
+        latin = next((e for e in shapes().get(bare, ()) if e.isascii() and e.isalpha()), bare)
+        if latin == "l" and bare.isupper() and "i" in shapes()[bare]:
+            return "I"  # Unicode's data takes it and `l` for one shape
+        return latin.upper() if bare.isupper() else latin
+
+    for character in regex.findall(r"[\p{L}\p{N}\p{S}\p{P}\p{Z}]", _CHARACTERS):
+        plain = decorated().get(character, character)
+        table.setdefault(character, "".join(table.get(each) or image(each) for each in plain))
+    table |= {chr(0x1F1E6 + at): each for at, each in enumerate(ascii_uppercase)}  # of flags
+    table |= {each: " " for each in _CHARACTERS if each.isspace() and each not in "\t\n\r"}
+    return {each: plain for each, plain in table.items() if each != plain}
 
 
 def _confusables(character: str) -> list[str]:

@@ -8,7 +8,7 @@ P(w | c) comes from a lexicon, or is `typo_probability`. P(text) comes from the 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
@@ -44,8 +44,11 @@ def _shortened(word: str) -> list[str]:
 class Spelling:
     """Two words that are one edit apart share a form with at most one letter left out."""
 
-    def __init__(self, numbers: Mapping[str, int], longest_word: int) -> None:
-        self._numbers, self._longest_word = numbers, longest_word
+    def __init__(
+        self, numbers: Mapping[str, int], longest_word: int, ordinary: Container[str] = ()
+    ) -> None:
+        """The `ordinary` words are never typos."""
+        self._numbers, self._longest_word, self._ordinary = numbers, longest_word, ordinary
         self._by_form: dict[str, list[str]] = defaultdict(list)
         for word in numbers:
             for form in set(_shortened(word)):
@@ -53,7 +56,7 @@ class Spelling:
 
     def near(self, word: str) -> tuple[int, ...]:
         """The words that a deletion, insertion, substitution or transposition turns into `word`."""
-        if len(word) > self._longest_word:
+        if len(word) > self._longest_word or word in self._ordinary:
             return ()
         others = set(chain.from_iterable(filter(None, map(self._by_form.get, _shortened(word)))))
         near = [self._numbers[other] for other in others if OSA.distance(word, other) == 1]
@@ -280,13 +283,14 @@ class NoisyChannel:
         model: LanguageModel,
         swaps: SwapTable,
         parameters: SwapParameters,
+        ordinary: Container[str] = (),
     ) -> None:
         self.words, self.function_words = words, function_words
         self.language_model, self.swaps = model, swaps
         self.numbers = {word: number for number, word in enumerate(words)}
         self.parameters = p = parameters
         common = {word: self.numbers[word] for word in _common_words(words, model, p)}
-        self._spelling = Spelling(common, p.longest_word)
+        self._spelling = Spelling(common, p.longest_word, ordinary)
         self._positions = PositionFinder(self.numbers, common, function_words)
         is_rare = model.log_unigram < p.typo_log_probability
         self._unseen_is_rare = is_rare[UNSEEN]
@@ -300,7 +304,11 @@ class NoisyChannel:
 
     @classmethod
     def fit(
-        cls, corpus: Corpus, allowed: Sequence[str], parameters: SwapParameters
+        cls,
+        corpus: Corpus,
+        allowed: Sequence[str],
+        parameters: SwapParameters,
+        ordinary: Container[str] = (),
     ) -> tuple[Self, dict[str, Replacements]]:
         """Also returns the lexicons' own tables, which are not stored."""
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -321,7 +329,7 @@ class NoisyChannel:
         model = model_of(words)
         swaps = SwapTable.build(tables, {w: n for n, w in enumerate(words)}, model.log_unigram)
         function_words = [word for word in common[:FUNCTION_WORDS] if word in ENGLISH_STOP_WORDS]
-        return cls(words, function_words, model, swaps, parameters), tables
+        return cls(words, function_words, model, swaps, parameters, ordinary), tables
 
     def content_words(self) -> list[str]:
         """The words that an attack might put in, the likeliest first."""
@@ -384,11 +392,11 @@ class NoisyChannel:
         write_fields(folder / "swaps.safetensors", self.swaps)
 
     @classmethod
-    def load(cls, folder: Path, parameters: SwapParameters) -> Self:
+    def load(cls, folder: Path, parameters: SwapParameters, ordinary: Container[str] = ()) -> Self:
         words = read_json(folder / "words.json")
         model = read_fields(folder / "language-model.safetensors", LanguageModel)
         swaps = read_fields(folder / "swaps.safetensors", SwapTable)
-        return cls(words["all"], words["function"], model, swaps, parameters)
+        return cls(words["all"], words["function"], model, swaps, parameters, ordinary)
 
 
 def _common_words(words: list[str], model: LanguageModel, p: SwapParameters) -> list[str]:

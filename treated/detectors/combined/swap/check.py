@@ -1,6 +1,6 @@
 """The swap check: does the label rest on words that were exchanged for synonyms or typos?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,12 +8,21 @@ from typing import Any, Self
 
 from treated.classifiers.base import Classifier, Floats, Prediction
 from treated.detectors.base import Repair
-from treated.detectors.combined.analysis import AnalyzedText
-from treated.detectors.combined.check import Check, CheckData, Finding, Inquiry
+from treated.detectors.combined.analysis import AnalyzedText, Analyzer
+from treated.detectors.combined.check import (
+    ATTACK_CHARACTERS,
+    MOST_ATTACKS,
+    Check,
+    CheckData,
+    Finding,
+    Inquiry,
+)
 from treated.detectors.combined.normalize.edits import outside_addresses
 from treated.detectors.combined.parameters import SwapParameters, restored
+from treated.detectors.combined.scorer import Scorer
 from treated.detectors.combined.swap.auxiliary import AuxiliaryClassifiers
 from treated.detectors.combined.swap.channel import NoisyChannel, describe_lexicons, repair_by
+from treated.detectors.combined.swap.context import ContextModel
 from treated.detectors.combined.swap.features import (
     FeatureExtractor,
     Restorations,
@@ -22,10 +31,10 @@ from treated.detectors.combined.swap.features import (
     victim_outputs,
 )
 from treated.detectors.combined.swap.fitting import fit_parts
-from treated.detectors.combined.swap.networks import ContextModel, Scorer
 from treated.detectors.storage import read_fields, write_fields
-from treated.text import Edit, apply_edits
+from treated.text import Edit, apply_edits, first_texts
 
+FEWEST_ATTACKS = 10
 CHARACTERS_AT_ONCE = 50_000  # their token features stay in the processor's cache
 
 # Stored bundles fix these names.
@@ -47,7 +56,7 @@ class SwapCheck(Check):
     Its numbers are the `SwapParameters` of `extractor.channel`.
     """
 
-    name, share, protecting_share = "swap", 0.41, 0.02
+    name, weight, protecting_weight = "swap", 0.41, 0.05
 
     extractor: FeatureExtractor
     token_scorers: TokenScorers
@@ -56,7 +65,15 @@ class SwapCheck(Check):
     @classmethod
     def fit(cls, fitting: CheckData) -> Self:
         data = fitting.data
-        check = cls(*fit_parts(fitting.analyzer.classifier, data, SwapParameters()))
+        extractor, token_scorers, text_scorer, attacks = fit_parts(
+            fitting.analyzer.classifier, data, SwapParameters(), _no_typos(fitting.analyzer)
+        )
+        check = cls(extractor, token_scorers, text_scorer)
+        if fitting.analyzer.is_one_sided:
+            # Typos are the disguise check's. With no synonyms for its words, this one adds nothing.
+            attacks = [each for each in attacks if each.source in data.lexicons]
+        if len(texts := [each.text for each in attacks[:MOST_ATTACKS]]) >= FEWEST_ATTACKS:
+            fitting.attacks[cls.name] = first_texts(texts, 2 * ATTACK_CHARACTERS)
         fitting.notes.append(describe_lexicons(data.lexicons))
         if data.proofreader and (proofreader := check.extractor.proofreader):
             tuned = ", fine-tuned" * proofreader.was_fine_tuned
@@ -73,10 +90,8 @@ class SwapCheck(Check):
             after = restorations.restored_scores(answers)
 
             def repair(row: int) -> Repair:
-                typed = texts[row].typed
-                return _sparing_addresses(
-                    typed, self.repair(classifier, restorations, after, row, typed)
-                )
+                text = texts[row]
+                return _sparing(text, self.repair(classifier, restorations, after, row, text.typed))
 
             scores = self.text_scorer(restorations.features(after)).tolist()
             return [Finding(score, partial(repair, row)) for row, score in enumerate(scores)]
@@ -140,7 +155,17 @@ class SwapCheck(Check):
         return asdict(self.extractor.channel.parameters)
 
     @classmethod
-    def load(cls, stored: dict[str, Any], folder: Path, classifier: Classifier) -> Self:
+    def load(cls, stored: dict[str, Any], folder: Path, analyzer: Analyzer) -> Self:
+        return cls.read(stored, folder, analyzer.classifier, _no_typos(analyzer))
+
+    @classmethod
+    def read(
+        cls,
+        stored: dict[str, Any],
+        folder: Path,
+        classifier: Classifier,
+        ordinary: Container[str] = (),
+    ) -> Self:
         proofreader = None
         if (folder / _PROOFREADER).exists():
             from treated.detectors.combined.swap.proofreader import Proofreader  # slow to import
@@ -148,7 +173,7 @@ class SwapCheck(Check):
             device = classifier.spare_device or classifier.device
             proofreader = Proofreader.load(folder / _PROOFREADER, device)
         extractor = FeatureExtractor(
-            NoisyChannel.load(folder, restored(SwapParameters, stored)),
+            NoisyChannel.load(folder, restored(SwapParameters, stored), ordinary),
             read_fields(folder / _CONTEXT, ContextModel),
             read_fields(folder / _AUXILIARY, AuxiliaryClassifiers),
             proofreader,
@@ -170,8 +195,16 @@ def _parts(texts: Sequence[str]) -> Iterator[slice]:
     yield slice(start, len(texts))
 
 
-def _sparing_addresses(text: str, repair: Repair) -> Repair:
-    suspects = {Edit(s.start, s.end, s.original or s.word): s for s in repair.suspects}
+def _no_typos(analyzer: Analyzer) -> Container[str]:
+    """A filter must not invent what it filters. Elsewhere a typo may spell a word."""
+    return analyzer.normalizer.lexicon.ordinary.costs if analyzer.is_one_sided else ()
+
+
+def _sparing(analyzed: AnalyzedText, repair: Repair) -> Repair:
+    """Addresses stay. In a filter so do ordinary words, whose synonyms may be abuse."""
+    text, ordinary = analyzed.typed, _no_typos(analyzed.analyzer)
+    kept = (replace(s, original=None) if s.word.lower() in ordinary else s for s in repair.suspects)
+    suspects = {Edit(s.start, s.end, s.original or s.word): s for s in kept}
     edits = outside_addresses(text, suspects)
     return replace(
         repair, text=apply_edits(text, edits), suspects=tuple(map(suspects.__getitem__, edits))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from treated.classifiers.base import Classifier, Floats, Ints, Prediction
 from treated.detectors.combined.parameters import SwapParameters
+from treated.detectors.combined.scorer import Scorer, sigmoid
 from treated.detectors.combined.swap.auxiliary import NGRAMS, VECTORS, AuxiliaryClassifiers
 from treated.detectors.combined.swap.channel import (
     SOURCES,
@@ -22,8 +23,8 @@ from treated.detectors.combined.swap.channel import (
     NoisyChannel,
     without_overlaps,
 )
+from treated.detectors.combined.swap.context import ContextModel
 from treated.detectors.combined.swap.language_model import UNSEEN
-from treated.detectors.combined.swap.networks import ContextModel, Scorer, sigmoid
 from treated.text import Edit, apply_edits
 
 if TYPE_CHECKING:

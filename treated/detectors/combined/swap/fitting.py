@@ -1,6 +1,6 @@
 """Fits the swap check from clean texts, within a budget of victim queries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,10 @@ from treated.console import steps
 from treated.data import lexicons
 from treated.detectors.base import FitData
 from treated.detectors.combined.parameters import SwapParameters
+from treated.detectors.combined.scorer import Scorer
 from treated.detectors.combined.swap.auxiliary import AuxiliaryClassifiers
 from treated.detectors.combined.swap.channel import NoisyChannel, Replacements
+from treated.detectors.combined.swap.context import ContextModel
 from treated.detectors.combined.swap.features import (
     TEXT_PRIOR,
     TOKEN_PRIOR,
@@ -21,10 +23,10 @@ from treated.detectors.combined.swap.features import (
     TokenScorers,
 )
 from treated.detectors.combined.swap.language_model import Corpus
-from treated.detectors.combined.swap.networks import ContextModel, Scorer
 from treated.detectors.combined.swap.synthetic_attacks import (
     Limit,
     SyntheticAttacker,
+    SyntheticText,
     TrainingText,
     attacked_texts,
     clean_texts,
@@ -49,9 +51,9 @@ SLOW = Budget(100_000, Limit(500, 20_000), Limit(300, 10_000), Limit(300, 10_000
 
 
 def fit_parts(
-    classifier: Classifier, data: FitData, parameters: SwapParameters
-) -> tuple[FeatureExtractor, TokenScorers, Scorer]:
-    """The last part is the text scorer. `data` must have validation texts."""
+    classifier: Classifier, data: FitData, parameters: SwapParameters, ordinary: Container[str] = ()
+) -> tuple[FeatureExtractor, TokenScorers, Scorer, list[SyntheticText]]:
+    """The last two are the text scorer, and the attacks that it learnt from."""
     random = np.random.default_rng(data.seed)
     budget = FAST if classifier.cheap_queries else SLOW
     rows = random.permutation(len(data.corpus))
@@ -62,7 +64,9 @@ def fit_parts(
         open_masked_model(data.proofreader)
 
     with steps("Fitting the swap check", 8 + (data.proofreader is not None)) as begin:
-        extractor, tables = _fit_extractor(classifier, data, rows, budget, parameters, begin)
+        extractor, tables = _fit_extractor(
+            classifier, data, rows, budget, parameters, ordinary, begin
+        )
         attacker = SyntheticAttacker(classifier, extractor, tables, random)
         begin("synthetic attacks")
         clean = clean_texts(attacker, held_out, budget.clean)
@@ -92,7 +96,7 @@ def fit_parts(
             monotone=True,
             seed=data.seed,
         )
-    return extractor, scorers, text_scorer
+    return extractor, scorers, text_scorer, [text.truth for text in fooled]
 
 
 def _fit_extractor(
@@ -101,6 +105,7 @@ def _fit_extractor(
     rows: Ints,
     budget: Budget,
     parameters: SwapParameters,
+    ordinary: Container[str],
     begin: Callable[[str], None],
 ) -> tuple[FeatureExtractor, dict[str, Replacements]]:
     begin("reading the corpus")
@@ -112,7 +117,7 @@ def _fit_extractor(
     else:
         labels = np.array(data.corpus_labels, dtype=np.int64)[rows[: corpus.text_count]]
     begin("language model and lexicons")
-    channel, tables = NoisyChannel.fit(corpus, data.lexicons, parameters)
+    channel, tables = NoisyChannel.fit(corpus, data.lexicons, parameters, ordinary)
     begin("context model")
     vectors, log_unigram = _unit_vectors(channel, data.lexicons), channel.language_model.log_unigram
     context = ContextModel.fit(corpus.novel_stream, vectors, log_unigram, data.seed)

@@ -42,6 +42,7 @@ class SyntheticText(NamedTuple):
     starts: list[int]  # where each changed word begins in `text`
     output: VictimOutputs  # of this text alone
     fooled: bool
+    source: str = ""  # of its swaps: a lexicon, "typo" or "random"
 
     def fools_by(self, margin: float) -> bool:
         return self.fooled and self.output.margins[0] >= margin
@@ -290,7 +291,7 @@ def _encode(
         if hidden:
             negligible = attacker.extractor.channel.parameters.negligible_odds
             encoded = replace(encoded, candidates=encoded.candidates.without(source, negligible))
-        yield encoded, synthetic
+        yield encoded, synthetic._replace(source=source)
 
 
 def _with_features(attacker: SyntheticAttacker, pairs: Sequence[_Encoded]) -> list[TrainingText]:
