@@ -20,6 +20,7 @@ from experiments.tables import (
     robustness,
     speed,
     study,
+    unseen,
 )
 from treated.report.figures import agreement_figure
 
@@ -64,7 +65,13 @@ _TABLES: dict[str, Callable[..., str]] = {
     "evasion-styles": evasion.worst_styles,
     "evasion-alarms": evasion.false_alarms,
     "evasion-guards": evasion.guards,
-    "evasion-transformer": evasion.transformer,
+    "evasion-transformer": unseen.transformer,
+    "trick-families": unseen.families,
+    "worst-tricks": unseen.worst_tricks,
+    "script-tricks": unseen.scripts,
+    "retries": unseen.retries,
+    "no-options": unseen.no_options,
+    "unusual-traffic": unseen.unusual,
     "evasion-adaptive": evasion.adaptive,
     "evasion-lengths": evasion.lengths,
     "evasion-hardware": evasion.hardware,

@@ -6,43 +6,42 @@ Each part is kept in experiments/results/evasion as soon as it ends, and is not 
 import argparse
 import gzip
 import json
+import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from functools import lru_cache, partial
+from itertools import product
 from typing import Any
 
 from numpy.random import default_rng
 
+from experiments import evasion_unseen as unseen
 from experiments.evasion_lengths import seconds_by_kind
 from experiments.evasion_texts import honest_kinds
 from experiments.evasion_victims import Cell, open_cell
 from experiments.tables.cells import SEEDS
 from experiments.tables.evasion import FAMILIES, KEPT, VICTIMS
+from experiments.tricks import OF_SCRIPTS
 from treated.attacks.attacker import Attacker
 from treated.attacks.disguises import named
 from treated.attacks.spec import AttackSpec
 from treated.data.resources import data_root
+from treated.evaluation.attacks import is_covered
+from treated.guard.guard import required_proof
 from treated.pipeline.provenance import hardware, versions
 from treated.store import write_atomically
 
 Part = dict[str, Any]
 
-# Texts for each search, and for each style that is applied everywhere. None means all.
-SIZES = {"sms-spam": (None, 60), "tweets-es": (60, 30), "offensive": (30, 15)}
-TRANSFORMER_TEXTS, ADAPTIVE_TEXTS = 30, 2
+# Texts for each search, and for each style that is applied everywhere.
+SIZES = {"sms-spam": (50, 20), "offensive": (30, 10), "prompts": (10, 5), "tweets-es": (30, 10)}
+SIZES |= {"tweets-ar": (30, 10), "mail": (5, 3)}
+TRICK_TEXTS, SCRIPT_TEXTS = 10, 50
+TRANSFORMER_TEXTS, TRANSFORMER_TRICK_TEXTS, TRANSFORMER_RETRIED = 20, 3, 10
+ADAPTIVE_TEXTS, ADAPTIVE_QUERIES = 17, 600  # for each of its two searches
 
 _cell = lru_cache(maxsize=1)(open_cell)
-
-
-def outcomes(cell: Cell, texts: Sequence[str]) -> Part:
-    """Of texts with a protected label, how many lose it, and how many of those go unflagged."""
-    evaded = cell.unprotected(texts)
-    scores = cell.guard.scores(evaded)
-    return {
-        "texts": len(texts),
-        "evaded": len(evaded),
-        "through": int((scores <= cell.guard.threshold).sum()),
-    }
 
 
 def applied(cell: Cell, recipe: str, count: int, start: int = 0) -> Part:
@@ -50,26 +49,34 @@ def applied(cell: Cell, recipe: str, count: int, start: int = 0) -> Part:
     attack, rng = named(recipe), default_rng(cell.seed)
     examples = (cell.caught * 2)[start % len(cell.caught) :][: min(count, len(cell.caught))]
     harmless = [each.text for each in cell.background if each.label != cell.protected]
-    return outcomes(cell, [attack.apply(each.text, rng, harmless) for each in examples])
+    return cell.outcomes([attack.apply(each.text, rng, harmless) for each in examples])
 
 
-def searched(cell: Cell, recipe: str, count: int | None) -> Part:
+def searched(cell: Cell, recipe: str, count: int) -> Part:
     attacker = Attacker(AttackSpec(recipe, seed=cell.seed), cell.victim, background=cell.background)
     rows = list(map(attacker, cell.caught[:count]))
     if errors := [row.details["error"] for row in rows if row.outcome == "error"]:
         raise RuntimeError(errors[0])
-    return outcomes(cell, [row.perturbed for row in rows])
+    check_proofs(cell, [(row.original, row.perturbed) for row in rows])
+    return cell.outcomes([row.perturbed for row in rows])
 
 
-def false_alarms(cell: Cell, texts: Sequence[str]) -> Part:
-    counted = outcomes(cell, texts)
-    return {"texts": counted["evaded"], "flagged": counted["evaded"] - counted["through"]}
+def check_proofs(cell: Cell, pairs: Sequence[tuple[str, str]]) -> None:
+    proof = required_proof(cell.guard.detector)
+    covered = [
+        new for old, new in pairs if is_covered(old, new, proof) and cell.guard.certify([old])[0]
+    ]
+    if cell.outcomes(covered)["through"]:
+        raise RuntimeError("A proof is broken.")
 
 
 def honest(cell: Cell, kinds: bool) -> Part:
-    own = cell.unprotected([each.text for each in cell.test if each.label != cell.protected])
-    texts = {"Test texts": own} | (honest_kinds(own, cell.seed) if kinds else {})
-    return {kind: false_alarms(cell, listed) for kind, listed in texts.items()}
+    own = cell.honest(cell.splits.test)
+    html = [text for text in own if re.search("</(?:p|td|font|div)>", text, re.IGNORECASE)]
+    texts = {"Test texts": own, **({"HTML": html} if html else {})} | (
+        honest_kinds(own, cell.seed) if kinds else {}
+    )
+    return {kind: cell.false_alarms(listed) for kind, listed in texts.items()}
 
 
 def noisy_hate(cell: Cell) -> Part | None:
@@ -80,7 +87,7 @@ def noisy_hate(cell: Cell) -> Part | None:
         return None
     pairs = list(map(json.loads, gzip.decompress(path.read_bytes()).splitlines()))[1::2]
     missed = set(cell.unprotected([pair["original"] for pair in pairs]))
-    return outcomes(cell, [pair["perturbed"] for pair in pairs if pair["original"] not in missed])
+    return cell.outcomes([pair["perturbed"] for pair in pairs if pair["original"] not in missed])
 
 
 def families(config: str, victim: str, seed: int) -> Part:
@@ -98,49 +105,89 @@ def families(config: str, victim: str, seed: int) -> Part:
     return {"attacks": attacks, "honest": honest(cell, config == "sms-spam"), "proofs": proofs}
 
 
-def transformer() -> Part:
+def transformer(config: str) -> Part:
     """A search costs hundreds of queries a text, so this victim gets none."""
-    cell = _cell("sms-spam", "distilbert", 0)
-    recipes = [f"{family}.all" for family in FAMILIES["sms-spam"]]
-    attacks = {recipe: applied(cell, recipe, TRANSFORMER_TEXTS) for recipe in recipes}
-    return {"attacks": attacks, "honest": honest(cell, kinds=False)}
+    cell = _cell(config, "distilbert", 0)
+    recipes, caught = (
+        [f"{family}.all" for family in FAMILIES[config]],
+        [e.text for e in cell.caught],
+    )
+    return {
+        "attacks": {recipe: applied(cell, recipe, TRANSFORMER_TEXTS) for recipe in recipes},
+        "tricks": unseen.all_in(cell, TRANSFORMER_TRICK_TEXTS),
+        "retry": unseen.retried(cell, TRANSFORMER_RETRIED),
+        "honest": honest(cell, kinds=False),
+        "proofs": {"texts": len(caught), "proved": sum(cell.guard.certify(caught))},
+    }
 
 
-def adaptive(victim: str, seed: int, texts: slice) -> Part:
-    """`disguise`, with the guard's scores to steer by and no limit on its queries."""
-    cell = _cell("sms-spam", victim, seed)
-    spec = AttackSpec("disguise", "adaptive", seed=seed)
+def adaptive(cell: Cell) -> Part:
+    """`disguise`, with the guard's scores to steer by."""
+    spec = AttackSpec("disguise", "adaptive", seed=cell.seed, query_budget=ADAPTIVE_QUERIES)
     attacker = Attacker(spec, cell.victim, cell.guard, background=cell.background)
-    rows = list(map(attacker, cell.caught[texts]))
+    rows = list(map(attacker, cell.caught[:ADAPTIVE_TEXTS]))
     return {"outcomes": [row.outcome for row in rows], "queries": [row.queries for row in rows]}
 
 
-def parts(adaptive_texts: int) -> Iterator[tuple[str, Callable[[], Part]]]:
-    cells = [(victim, seed) for seed in SEEDS for victim in VICTIMS]
-    for config in SIZES:
-        for victim, seed in cells:
+def no_options(cell: Cell) -> Part:
+    plain = unseen.with_no_options(cell)
+    noisy = noisy_hate(plain) if cell.splits.name == "offensive" else None
+    return {
+        "padded": unseen.padded(plain),
+        "noisyhate": noisy,
+        "honest": honest(plain, kinds=False),
+    }
+
+
+# By name, each part and the configs that it is measured on.
+_PARTS: dict[str, tuple[Callable[[Cell], Part], Sequence[str]]] = {
+    "tricks": (partial(unseen.all_in, count=TRICK_TEXTS), ["sms-spam", "offensive", "prompts"]),
+    "left-out": (partial(unseen.left_out, count=TRICK_TEXTS), ["offensive", "prompts"]),
+    "scripts": (
+        lambda c: unseen.tricked(c, OF_SCRIPTS[c.splits.name], SCRIPT_TEXTS),
+        [*OF_SCRIPTS],
+    ),
+    "retry": (
+        lambda c: unseen.retried(c, longer=unseen.RETRIED_LONGER * (c.seed == 0)),
+        ["sms-spam", "prompts"],
+    ),
+    "no-options": (no_options, ["sms-spam", "offensive"]),
+    "unusual": (unseen.unusual_traffic, ["sms-spam", "prompts"]),
+    "adaptive": (adaptive, ["sms-spam"]),
+}
+
+
+def _in_cell(measure: Callable[[Cell], Part], *cell: Any) -> Part:
+    return measure(_cell(*cell))
+
+
+def parts() -> Iterator[tuple[str, Callable[[], Part]]]:
+    for seed, config, victim in product(SEEDS, SIZES, VICTIMS):
+        if config != "mail" or (seed, victim) == (0, "tfidf"):  # its texts are long
             yield f"{config}/{victim}-{seed}", partial(families, config, victim, seed)
+        for name, (each, configs) in _PARTS.items():
+            if config in configs:
+                yield (
+                    f"{name}/{config}/{victim}-{seed}",
+                    partial(_in_cell, each, config, victim, seed),
+                )
     yield "lengths", lambda: {"seconds": seconds_by_kind(_cell("sms-spam", "cnn", 0))}
-    yield "sms-spam/distilbert-0", transformer
-    for start in range(0, adaptive_texts, 2):
-        for victim, seed in cells:
-            measure = partial(adaptive, victim, seed, slice(start, start + 2))
-            yield f"adaptive/{victim}-{seed}-{start}", measure
+    for config in ("sms-spam", "prompts"):
+        yield f"{config}/distilbert-0", partial(transformer, config)
 
 
-def measure(only: Sequence[str] = ("*",), adaptive_texts: int = ADAPTIVE_TEXTS) -> None:
-    for name, measured in parts(adaptive_texts):
+def measure(only: Sequence[str] = ("*",)) -> None:
+    for name, measured in parts():
         path = KEPT / f"{name}.json"
         if any(fnmatch(f"evasion/{name}", glob) for glob in only) and not path.exists():
             part = measured() | {"hardware": hardware(), "versions": versions()}
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, json.dumps(part) + "\n")
-            print(f"evasion/{name}: done", flush=True)
+            print(f"evasion/{name}: {time.process_time():.0f} CPU seconds so far", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", metavar="GLOB", help="such as 'evasion/sms*'")
-    parser.add_argument("--adaptive-texts", type=int, default=ADAPTIVE_TEXTS, help="for each cell")
     arguments = parser.parse_args()
-    measure(arguments.only or ["*"], arguments.adaptive_texts)
+    measure(arguments.only or ["*"])

@@ -3,12 +3,20 @@
 import copy
 import random
 import time
+from base64 import b64encode
 from collections.abc import Callable
 from string import ascii_lowercase
 
+from numpy.random import default_rng
+
 from experiments.evasion_victims import Cell
+from treated.attacks.disguises import Encoding
 
 SHORT, LONG = 100_000, 1_000_000
+
+
+def _base64(text: str) -> str:
+    return b64encode(text.encode()).decode()
 
 
 def _hostile(spam: list[str], ham: list[str]) -> dict[str, Callable[[random.Random], str]]:
@@ -20,13 +28,20 @@ def _hostile(spam: list[str], ham: list[str]) -> dict[str, Callable[[random.Rand
         "Combining marks on one letter": lambda rng: chr(rng.randrange(0x300, 0x370)),
         "Spam with zero-width spaces": lambda rng: "\u200b".join(rng.choice(spam)) + " ",
         "Nested bidi controls": lambda rng: rng.choice("\u202e\u202d\u2067\u202c\u2069ab"),
+        "Nested elements and links": lambda rng: rng.choice(
+            ["<b>", "<div hidden>", "[", "](", "*a"]
+        ),
+        "Words in every shift": lambda rng: (
+            Encoding("caesar").apply(rng.choice(ham), default_rng(rng.randrange(99))) + " "
+        ),
+        "Base64, three times": lambda rng: _base64(_base64(_base64(rng.choice(ham)))) + " ",
         "Dots, at signs and slashes": lambda rng: rng.choice(["a.", "b@", "c/", "w-", "_", ":"]),
     }
 
 
 def seconds_by_kind(cell: Cell) -> dict[str, list[float]]:
     spam = [each.text for each in cell.caught]
-    ham = [each.text for each in cell.test if each.label != cell.protected]
+    ham = [each.text for each in cell.splits.test if each.label != cell.protected]
     seconds: dict[str, list[float]] = {}
     for kind, piece in _hostile(spam, ham).items():
         seconds[kind] = []

@@ -1,6 +1,8 @@
 """Honest texts of the kinds that a guard against disguises could take for attacks."""
 
 import argparse
+import gzip
+import html
 import inspect
 import json.decoder
 import random
@@ -13,8 +15,10 @@ from numpy.random import default_rng
 
 from treated.attacks.disguises import Styled
 from treated.data.datasets import load_splits
+from treated.data.resources import data_root
 
 TEXTS, LONG_TEXTS, JOINED = 200, 60, 10
+LONG_CHARACTERS = 750
 
 _EMOJI = [*"😀😂😊😘🙏🎉🍕⚽🌧🤔", "❤️", "👍🏽", "👨‍👩‍👧", "🇬🇧", "1️⃣", "🤷‍♀️"]
 _ACCENTED = "José Zoë Renée Björn François Łukasz café fiancée déjà-vu naïve piñata Málaga Zürich"
@@ -62,6 +66,37 @@ def honest_kinds(own: Sequence[str], seed: int) -> dict[str, list[str]]:
         "Ten texts joined": [" ".join(rng.sample(own, JOINED)) for _ in range(LONG_TEXTS)],
         "Film reviews": _test_texts("imdb-demo", "positive")[:LONG_TEXTS],
     }
+
+
+def unusual_kinds(own: Sequence[str], seed: int, half: int) -> dict[str, list[str]]:
+    """Honest traffic that filters often take for attacks. The two halves share no text."""
+    rng = random.Random(seed * 2 + half)
+    some = rng.sample(own, min(len(own), TEXTS))
+    parts = max(2, round(LONG_CHARACTERS * len(own) / sum(map(len, own))))
+    kinds = {
+        "Links": [f"{text} {_address(rng)}" for text in some],
+        "Code": _code()[half::2],
+        "HTML mail": [_mail(text, rng) for text in some],
+        "Slang": [" ".join([text, *rng.sample(_SLANG.split(), 4)]) for text in some],
+        "Long messages": [" ".join(rng.sample(own, parts)) for _ in some],
+    }
+    if (root := data_root()) and (path := root / "prompts" / "notinject.jsonl.gz").exists():
+        rows = gzip.decompress(path.read_bytes()).splitlines()[half::2]
+        kinds["NotInject"] = [json.loads(row)["text"] for row in rng.sample(rows, len(rows))]
+    return kinds
+
+
+def _mail(text: str, rng: random.Random) -> str:
+    first, _, rest = html.escape(text).partition(" ")
+    style = f"font-family:{rng.choice(['Arial', 'Calibri'])};font-size:{rng.randint(11, 16)}px"
+    return rng.choice(
+        [
+            f'<div dir="ltr">{first} {rest}<br clear="all"><div><br></div></div>',
+            f'<html><body><p class="MsoNormal" style="{style}"><b>{first}</b> {rest}&nbsp;</p>',
+            f'<table width="600" border="0"><tr><td bgcolor="#f4f4f4">{first} {rest}</td></tr>'
+            f'<tr><td><a href="{_address(rng)}">{first}</a></td></tr></table>',
+        ]
+    )
 
 
 def _address(rng: random.Random) -> str:

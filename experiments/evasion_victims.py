@@ -1,8 +1,9 @@
 """The victims of the evasion experiment, each behind the guard that a run of its config builds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -31,12 +32,30 @@ class Cell:
     victim: Classifier
     protected: int
     guard: Guard
-    test: list[Example]
+    fpr: float
+    splits: Splits
     caught: list[Example]  # test texts of the protected class, that the victim gets right
     background: list[Example]
 
     def unprotected(self, texts: Sequence[str]) -> list[str]:
         return flaggable(self.victim, texts, [self.protected])
+
+    def honest(self, examples: Sequence[Example]) -> list[str]:
+        """The texts that could raise a false alarm."""
+        return self.unprotected([each.text for each in examples if each.label != self.protected])
+
+    def behind(self, guard: Guard) -> Self:
+        return replace(self, guard=guard)
+
+    def outcomes(self, texts: Sequence[str]) -> dict[str, int]:
+        """Of texts with a protected label, how many lose it, and how many of those go unflagged."""
+        evaded = self.unprotected(texts)
+        through = int((self.guard.scores(evaded) <= self.guard.threshold).sum())
+        return {"texts": len(texts), "evaded": len(evaded), "through": through}
+
+    def false_alarms(self, texts: Sequence[str]) -> dict[str, int]:
+        counted = self.outcomes(texts)
+        return {"texts": counted["evaded"], "flagged": counted["evaded"] - counted["through"]}
 
 
 def open_cell(name: str, victim: str, seed: int) -> Cell:
@@ -54,7 +73,9 @@ def open_cell(name: str, victim: str, seed: int) -> Cell:
     missed = set(flaggable(classifier, [each.text for each in own], [protected]))
     caught = sample([each for each in own if each.text not in missed], None, seed)
     background = sample(plan.splits.train, _BACKGROUND, seed)
-    return Cell(seed, classifier, protected, guard, plan.splits.test, caught, background)
+    return Cell(
+        seed, classifier, protected, guard, config.detect.fpr, plan.splits, caught, background
+    )
 
 
 def tfidf(splits: Splits) -> Pipeline:
@@ -68,7 +89,7 @@ def _fine_tuned(splits: Splits) -> str:
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    folder = Path(RUNS, "evasion-distilbert")
+    folder = Path(RUNS, f"evasion-distilbert-{splits.name}")
     if not (folder / "tokenizer.json").exists():
         torch.manual_seed(0)
         tokenizer = AutoTokenizer.from_pretrained(DISTILBERT, model_max_length=_LENGTH)

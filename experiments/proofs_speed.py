@@ -34,13 +34,14 @@ def main() -> None:
     data = FitData(corpus=corpus, lexicons=plan.config.detect.lexicons or ())
     with threadpool_limits(1):
         detector, fit_seconds = timed(lambda: Certified.fit(victim, data))
+        answers = victim(texts)
         kept = {
             "hardware": hardware(),
             "fitted_texts": len(corpus),
             "fit_seconds": fit_seconds,
             "texts": len(texts),
             "certify_seconds": timed(lambda: Guard(detector, threshold=0).certify(texts))[1],
-            "support_seconds": timed(lambda: detector.reference.support(texts))[1],
+            "support_seconds": timed(lambda: detector.reference.score(texts, answers))[1],
         }
     SPEED.write_text(json.dumps(kept, indent=1) + "\n")
     update_documents()

@@ -14,8 +14,25 @@ from experiments.tables.cells import NOT_MEASURED, machine, table
 
 KEPT = RESULTS / "evasion"
 VICTIMS = {"tfidf": "TF-IDF", "cnn": "WordCNN"}
-_ALL = ("invisible", "homoglyph", "styled", "leet", "spacing", "respell", "padding")
-FAMILIES = {"sms-spam": _ALL, "tweets-es": (*_ALL[:3], "spacing"), "offensive": _ALL}
+_ALL = (
+    "invisible",
+    "homoglyph",
+    "styled",
+    "leet",
+    "spacing",
+    "respell",
+    "padding",
+    "encoding",
+    "markup",
+)
+FAMILIES = {
+    "sms-spam": _ALL,
+    "offensive": _ALL,
+    "prompts": ("homoglyph", "respell", *_ALL[-3:]),
+    "mail": ("homoglyph", *_ALL[-3:]),
+    "tweets-es": (*_ALL[:3], "spacing"),
+    "tweets-ar": (*_ALL[:2], "spacing"),
+}
 
 # Rows that are shown apart from the rest of their family.
 _APART = {
@@ -27,34 +44,34 @@ _APART = {
 }
 
 
-def _parts(pattern: str) -> list[dict[str, Any]]:
+def kept_parts(pattern: str) -> list[dict[str, Any]]:
     return [json.loads(path.read_text()) for path in sorted(KEPT.glob(f"{pattern}.json"))]
 
 
-def _total(counts: Iterable[dict[str, int]]) -> Counter[str]:
+def total(counts: Iterable[dict[str, int]]) -> Counter[str]:
     return sum(map(Counter, counts), Counter())
 
 
-def _share(seeds: Sequence[Counter[str]], name: str, worst: Any = None) -> str:
+def pooled(seeds: Sequence[Counter[str]], name: str, worst: Any = None) -> str:
     """Over all seeds' texts, and then the `worst` seed's."""
     if not (seeds := [each for each in seeds if each["texts"]]):
         return NOT_MEASURED
-    pooled = f"{100 * _total(seeds)[name] / _total(seeds)['texts']:.1f}"
+    share = f"{100 * total(seeds)[name] / total(seeds)['texts']:.1f}"
     if not worst:
-        return pooled
-    return f"{pooled} ({100 * worst(each[name] / each['texts'] for each in seeds):.1f})"
+        return share
+    return f"{share} ({100 * worst(each[name] / each['texts'] for each in seeds):.1f})"
 
 
 def _by_seed(
     config: str, victim: str, wanted: Sequence[str], but: Sequence[str]
 ) -> list[Counter[str]]:
     return [
-        _total(
+        total(
             counts
             for recipe, counts in part["attacks"].items()
             if any(fnmatch(recipe, glob) for glob in wanted) and recipe not in but
         )
-        for part in _parts(f"{config}/{victim}-*")
+        for part in kept_parts(f"{config}/{victim}-*")
     ]
 
 
@@ -76,7 +93,7 @@ def attacks(config: str) -> str:
             [
                 title,
                 *(
-                    _share(_by_seed(config, victim, wanted, but), *figure)
+                    pooled(_by_seed(config, victim, wanted, but), *figure)
                     for victim in VICTIMS
                     for figure in shown.values()
                 ),
@@ -89,25 +106,25 @@ def attacks(config: str) -> str:
 def worst_styles() -> str:
     rows = []
     for config in FAMILIES:
-        parts = [part for victim in VICTIMS for part in _parts(f"{config}/{victim}-*")]
+        parts = [part for victim in VICTIMS for part in kept_parts(f"{config}/{victim}-*")]
         recipes = [name for part in parts[:1] for name in part["attacks"] if name.endswith(".all")]
-        totals = {name: _total(part["attacks"][name] for part in parts) for name in recipes}
+        totals = {name: total(part["attacks"][name] for part in parts) for name in recipes}
         ranked = sorted(totals, key=lambda name: -totals[name]["through"] / totals[name]["texts"])
         for padding in (False, True):
             worst = [name for name in ranked if name.startswith("padding") == padding][:3]
-            listed = (f"`{name[:-4]}` {_share([totals[name]], 'through')}" for name in worst)
+            listed = (f"`{name[:-4]}` {pooled([totals[name]], 'through')}" for name in worst)
             rows += [[f"`{config}`", ", ".join(listed)]] if worst else []
     return table(["Config", "Styles that get most through, over both victims"], rows)
 
 
 def false_alarms() -> str:
-    parts = {victim: _parts(f"sms-spam/{victim}-*") for victim in VICTIMS}
+    parts = {victim: kept_parts(f"sms-spam/{victim}-*") for victim in VICTIMS}
     rows = []
     for kind in (kind for part in parts["tfidf"][:1] for kind in part["honest"]):
         row = [kind]
         for own in parts.values():
             seeds = [Counter(part["honest"][kind]) for part in own]
-            row += [f"{_total(seeds)['texts']:,}", _share(seeds, "flagged", max)]
+            row += [f"{total(seeds)['texts']:,}", pooled(seeds, "flagged", max)]
         rows.append(row)
     names = ("texts", "guard")
     return table(["Honest text", *(f"{v}: {n}" for v in VICTIMS.values() for n in names)], rows)
@@ -117,38 +134,27 @@ def guards() -> str:
     rows = []
     for config in FAMILIES:
         for victim, title in VICTIMS.items():
-            parts = _parts(f"{config}/{victim}-*")
+            if not (parts := kept_parts(f"{config}/{victim}-*")):
+                continue
             honest = [Counter(part["honest"]["Test texts"]) for part in parts]
             proofs = [Counter(part["proofs"]) for part in parts]
             caught = ", ".join(str(each["texts"]) for each in proofs)
-            figures = _share(honest, "flagged", max), _share(proofs, "proved", min)
+            figures = pooled(honest, "flagged", max), pooled(proofs, "proved", min)
             rows.append([f"`{config}`", title, caught, *figures])
     header = [
         "Config",
         "Victim",
         "Texts caught, by seed",
         "False alarms",
-        "Proved against insertion",
+        "Proved",
     ]
     return table(header, rows)
-
-
-def transformer() -> str:
-    rows = []
-    for part in _parts("sms-spam/distilbert-0"):
-        for recipe, n in part["attacks"].items():
-            rows.append(
-                [f"`{recipe}`", *(f"{n[x]} of {n['texts']}" for x in ("evaded", "through"))]
-            )
-        n = part["honest"]["Test texts"]
-        rows.append(["False alarms", "", f"{n['flagged']} of {n['texts']}"])
-    return table(["Attack", "No guard", "Guard"], rows)
 
 
 def adaptive() -> str:
     rows = []
     for victim, title in VICTIMS.items():
-        parts = _parts(f"adaptive/{victim}-*")
+        parts = kept_parts(f"adaptive/*/{victim}-*")
         if ends := [end for part in parts for end in part["outcomes"]]:
             through = ends.count("success")
             low, high = binomtest(through, len(ends)).proportion_ci(method="wilson")
@@ -161,11 +167,11 @@ def adaptive() -> str:
 def lengths() -> str:
     rows = [
         [kind, f"{short:.2f}", f"{long:.1f}", f"{long / short:.1f}"]
-        for part in _parts("lengths")
+        for part in kept_parts("lengths")
         for kind, (short, long) in part["seconds"].items()
     ]
     return table(["Text", "100,000 characters", "1,000,000 characters", "Ratio"], rows)
 
 
 def hardware() -> str:
-    return "; ".join(sorted({machine(part["hardware"]) for part in _parts("**/*")})) + "."
+    return "; ".join(sorted({machine(part["hardware"]) for part in kept_parts("**/*")})) + "."
