@@ -8,7 +8,8 @@ from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 _BLOCKS = "p,br,div,tr,li,h1,h2,h3,h4,h5,h6,hr,table,blockquote,pre,dd,dt,section,article,center"
 _HIDING = re.compile(
     r"""display \s*:\s* none | visibility \s*:\s* (?:hidden|collapse)
-    | (?<![\w-]) (?:font(?:-size)?|opacity|(?:max-)?(?:width|height)) \s*:\s* (?:0(?!\.[1-9])|[01](?:\.\d+)?px)
+    | (?<![\w-]) (?:font(?:-size)?|opacity|(?:max-)?(?:width|height)) \s*:\s*
+      (?:0(?!\.[1-9])|[01](?:\.\d+)?px)
     | (?<![\w-]) color \s*:\s* (?:transparent|white|\#f{3}\b|\#(?:f\w){3})
     | (?:left|top|indent) \s*:\s* -\d{3}
     """,

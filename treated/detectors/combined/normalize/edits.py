@@ -72,7 +72,8 @@ _HINT = re.compile(r"[.:][\w/]")  # far quicker to rule out
 
 # HTML's own tags and entities. A comment or a long value is none, since it may hold a message.
 TAG = re.compile(
-    r"""</?[a-z]\w{0,9} (?:\s++[\w-]++=(?:"[^"<>]{0,99}"|'[^'<>]{0,99}'|[^\s<>]{1,99}+)){0,12} \s*+/?>
+    r"""</?[a-z]\w{0,9}
+    (?:\s++[\w-]++=(?:"[^"<>]{0,99}"|'[^'<>]{0,99}'|[^\s<>]{1,99}+)){0,12} \s*+/?>
     | &\w{2,8};""",
     re.IGNORECASE | re.VERBOSE,
 )
