@@ -172,8 +172,7 @@ def parts() -> Iterator[tuple[str, Callable[[], Part]]]:
                     partial(_in_cell, each, config, victim, seed),
                 )
     yield "lengths", lambda: {"seconds": seconds_by_kind(_cell("sms-spam", "cnn", 0))}
-    for config in ("sms-spam", "prompts"):
-        yield f"{config}/distilbert-0", partial(transformer, config)
+    yield "sms-spam/distilbert-0", partial(transformer, "sms-spam")
 
 
 def measure(only: Sequence[str] = ("*",)) -> None:

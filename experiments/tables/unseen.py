@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from experiments.tables.cells import table
-from experiments.tables.evasion import VICTIMS, kept_parts, pooled, total
+from experiments.tables.evasion import FAMILIES, VICTIMS, kept_parts, pooled, total
 from experiments.tricks import OF_SCRIPTS, TRICKS
 
 Counts = dict[str, int]
@@ -98,7 +98,7 @@ def unusual() -> str:
 
 
 def transformer() -> str:
-    configs = [c for c in ("sms-spam", "prompts") if kept_parts(f"{c}/distilbert-0")]
+    configs = [config for config in FAMILIES if kept_parts(f"{config}/distilbert-0")]
     rows: dict[str, Callable[[Any], tuple[Counter[str], str]]] = {
         "Our attacks, everywhere": lambda p: (total(p["attacks"].values()), "through"),
         "Other tricks": lambda p: (
