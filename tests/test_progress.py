@@ -1,3 +1,4 @@
+import re
 import sys
 import time
 
@@ -30,13 +31,13 @@ def test_a_long_step_is_named_while_it_runs(terminal, monkeypatch, capsys):
     for name in ("LOG_SECONDS", "QUICK_SECONDS", "_TICK_SECONDS"):
         monkeypatch.setattr(console, name, 0.01)
     shown, deadline = "", time.monotonic() + 30
-    with console.steps("Fitting", 2) as begin:
-        begin("first")
+    with console.steps("Fitting", 4) as begin:
+        begin("first", effort=3)
         begin("second")
         while "second" not in shown and time.monotonic() < deadline:
             time.sleep(0.01)
             shown += capsys.readouterr().err
-    assert "Fitting: 1/2 steps done" in shown and "second" in shown
+    assert re.search(r"Fitting: 75% done \[\S+, about \d\d:\d\d left, second", shown)
     assert ("\r" in shown) == terminal
 
 

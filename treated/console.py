@@ -48,7 +48,7 @@ LOG_SECONDS = 60
 QUICK_SECONDS = 2  # work that ends sooner shows no passing bar
 _TICK_SECONDS = 1
 _LOG_FORMAT = "{desc}: {n}/{total} [{elapsed}<{remaining}{postfix}]"
-_STEPS_FORMAT = "{desc}: {n}/{total} steps done [{elapsed}{postfix}]"
+_STEPS_FORMAT = "{desc}: {percentage:.0f}% done [{elapsed}, about {remaining} left{postfix}]"
 
 
 class _LogLines(tqdm):
@@ -83,16 +83,20 @@ def passing_bar(title: str, total: int, **options: Any) -> tqdm:
 
 
 @contextmanager
-def steps(title: str, total: int) -> Iterator[Callable[[str], None]]:
+def steps(title: str, total: int) -> Iterator[Callable[..., None]]:
     """A passing bar for a few long steps. Call what it yields with each step's name as it begins.
 
+    `total` counts the steps, each by its `effort`.
     A step is often one call into a library, so a thread keeps the bar's clock running.
     """
-    bar = passing_bar(title, total, bar_format=_STEPS_FORMAT)
+    bar = passing_bar(title, total, bar_format=_STEPS_FORMAT, smoothing=0)
     finished = threading.Event()
 
-    def begin(step: str) -> None:
-        bar.n += bool(bar.postfix)
+    begun = 0
+
+    def begin(step: str, effort: int = 1) -> None:
+        nonlocal begun
+        bar.n, begun = begun, begun + effort
         bar.set_postfix_str(step, refresh=False)
 
     def tick() -> None:

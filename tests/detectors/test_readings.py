@@ -174,7 +174,7 @@ def test_tricks_of_other_scripts_are_undone(honest, disguised):
 )
 def test_an_ordinary_word_is_no_misspelling_because_the_corpus_lacks_it(with_wordnet, text):
     guard, analyzer = with_wordnet, with_wordnet.detector.analyzer
-    assert as_ham(analyzer, text).strength == analyzer.keywords.strengths([text]).max()
+    assert as_ham(analyzer, text).strength == analyzer.keywords.strength([text], [0, 1])
     assert guard.detector.repair(text) is None or guard.detector.repair(text).text == text
 
 

@@ -127,7 +127,7 @@ def test_the_pair_index_agrees_with_a_set(count):
     [("flim", (0,)), ("fim", (0, 1)), ("films", (0,)), ("firm", (0,)), ("lfmi", ()), ("", ())],
 )
 def test_spelling_finds_words_one_keystroke_away(word, near):
-    assert Spelling({"film": 0, "firm": 1}, 30).near(word) == near
+    assert Spelling({"film": 0, "firm": 1}, range(31)).near(word) == near
 
 
 def test_no_feature_can_lower_a_monotone_scorers_score():

@@ -94,7 +94,14 @@ def test_a_new_check_reading_and_pass_reach_only_new_guards(stored, monkeypatch,
 
 # They bound memory or time, number the rows and columns of tables, or are fixed by a format.
 NO_PARAMETERS = {
-    *("CHARACTERS_AT_ONCE", "_CHARACTERS_AT_ONCE", "_TRIES_AT_ONCE", "_SIEVE_SIZE", "_ROUNDING"),
+    *(
+        "AT_ONCE",
+        "CHARACTERS_AT_ONCE",
+        "_CHARACTERS_AT_ONCE",
+        "_TRIES_AT_ONCE",
+        "_SIEVE_SIZE",
+        "_ROUNDING",
+    ),
     *("REMEMBERED_WORD", "REMEMBERED_CHARACTERS", "_FEW_KEYS", "_SLOTS_A_KEY", "_LAST"),
     *("BOUNDARY", "UNSEEN", "UNKNOWN_ROW", "NGRAMS", "VECTORS", "UNIT", "DEEPEST"),
 }

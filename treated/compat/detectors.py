@@ -51,6 +51,7 @@ class CombinedV6(CombinedV7):
         settings |= {
             "norms": norms | {"oddness_floor": floors.get("oddness"), "escaped": []},
             "checks": {name: checks[name] for name in fusion["tails"]},
+            "cascade": {"screen": None, "surrogate": None},
             "shares": fusion["shares"],
             "tails": fusion["tails"],
         }

@@ -36,21 +36,24 @@ def check_enough_texts(count: int, fpr: float) -> None:
         )
 
 
-def threshold_texts(
+def check_enough_flaggable(
     classifier: Classifier, clean_texts: Sequence[str], fpr: float, protected: Sequence[int]
-) -> list[str]:
-    """The clean texts that could be flagged, since `fpr` is a share of those."""
-    texts = flaggable(classifier, clean_texts, protected)
-    if len(texts) < texts_needed(fpr) <= len(clean_texts):
+) -> None:
+    """`fpr` is a share of the texts that get no protected label. It asks until it has enough."""
+    needed, count = texts_needed(fpr), 0
+    for start in range(0, len(clean_texts), needed):
+        count += len(flaggable(classifier, clean_texts[start : start + needed], protected))
+        if count >= needed:
+            return
+    if needed <= len(clean_texts):
         advice = "Give more texts, or raise the rate."
-        if len(texts) < len(clean_texts) / 2:
+        if count < len(clean_texts) / 2:
             advice += " Are the labels named in the order of the classifier's columns?"
         raise UserError(
-            f"A false-positive rate of {fpr} needs at least {texts_needed(fpr)} clean calibration "
-            f"texts that get no protected label, but only {len(texts)} of the {len(clean_texts)} "
+            f"A false-positive rate of {fpr} needs at least {needed} clean calibration "
+            f"texts that get no protected label, but only {count} of the {len(clean_texts)} "
             f"do. {advice}"
         )
-    return texts
 
 
 def conformal_threshold(scores: Floats, fpr: float) -> float:
@@ -75,9 +78,16 @@ def threshold_above(scores: Floats, fpr: float) -> float:
 
 
 def calibrated_threshold(
-    detector: Detector, clean_texts: Sequence[str], fpr: float, further: Sequence[str] = ()
+    detector: Detector,
+    clean_texts: Sequence[str],
+    fpr: float,
+    further: Sequence[str] = (),
+    protected: Sequence[int] = (),
 ) -> float:
-    """It bounds the flagged share of texts like `clean_texts`, with `further` and without."""
+    """It bounds the flagged share of texts like `clean_texts`, with `further` and without.
+
+    Those that get a `protected` label are never flagged, and do not count.
+    """
     if detector.votes:
         return 0.0
     check_enough_texts(len(clean_texts), fpr)
@@ -86,10 +96,16 @@ def calibrated_threshold(
     with passing_bar("Setting the threshold", len(texts)) as bar:
         for start in range(0, len(texts), _TEXTS_A_STEP):
             part = texts[start : start + _TEXTS_A_STEP]
-            scores.update(zip(part, checked_scores(detector, part), strict=True))
+            found = detector.score(part)
+            given = getattr(found, "probabilities", None)
+            kept = set(flaggable(detector.classifier, part, protected, given))
+            pairs = zip(part, checked(found, detector, len(part)), strict=True)
+            scores.update(pair for pair in pairs if pair[0] in kept)
             bar.update(len(part))
-    samples = clean_texts, [*clean_texts, *further]
-    return max(threshold_above(np.array([scores[text] for text in own]), fpr) for own in samples)
+    samples = (
+        [scores[t] for t in own if t in scores] for own in (clean_texts, [*clean_texts, *further])
+    )
+    return max(threshold_above(np.array(own), fpr) for own in samples)
 
 
 def checked_scores(detector: Detector, texts: Sequence[str]) -> Floats:

@@ -221,12 +221,10 @@ class Guard:
         honest, others = inputs.by_true_label(clean_texts, true_labels, model.labels, classes)
         data, texts, lent = divide_texts(kind, honest, others, corpus, data)
         if not kind.votes:
-            texts = calibration.threshold_texts(model, texts, fpr, classes)
+            calibration.check_enough_flaggable(model, texts, fpr, classes)
         with undoing_imports():
             fitted = kind.fit(model, replace(data, protect=classes))
-        threshold = calibration.calibrated_threshold(
-            fitted, texts, fpr, inputs.flaggable(model, lent, classes)
-        )
+        threshold = calibration.calibrated_threshold(fitted, texts, fpr, lent, classes)
         protect = [model.labels[place] for place in classes]
         rate = None if kind.votes else fpr
         guard = cls(fitted, threshold, rate, protect=protect, probe_texts=clean_texts)

@@ -27,8 +27,9 @@ from treated.lazy import Memo, cached_property
 from treated.privacy import shared_counts
 
 MOST_TOKENS = 40_000
-MOST_ASKED_CHEAPLY, MOST_ASKED = 20_000, 6_000  # words that the classifier is asked about
-CARRIER_WORDS = 3
+# The words that the classifier is asked about. A costly one gets more only for a larger corpus.
+MOST_ASKED, FEW_ASKED, TEXTS_A_QUERY = 20_000, 300, 5
+CARRIER_WORDS, PRIOR_COUNT = 3, 2
 REMEMBERED_WORD, REMEMBERED_CHARACTERS = 40, 120_000
 
 _TOKEN = re.compile(rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0dff])+|\S")
@@ -38,11 +39,18 @@ _DIGIT = re.compile(r"\d")
 _ASCII_TOKEN, _ASCII_DIGITS = re.compile(r"[a-z0]++|\S"), str.maketrans("123456789", "0" * 9)
 
 
-def _tokens(text: str) -> list[str]:
+def tokens_of(text: str) -> list[str]:
     """Numbers count by their shape, so that a new telephone number is like the known ones."""
     if text.isascii():  # the same, but quicker
         return _ASCII_TOKEN.findall(text.lower().translate(_ASCII_DIGITS))
     return _TOKEN.findall(_DIGIT.sub("0", text.lower()))
+
+
+def _log_ratios(counts: Floats) -> Floats:
+    """How much commoner each token is in each class than in the others, as naive Bayes has it."""
+    shares = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
+    logs = np.log(counts / shares + counts.shape[1] * PRIOR_COUNT)
+    return logs - logs.mean(1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -70,19 +78,24 @@ class WordTable:
         classes = len(classifier.labels)
         by_class = [Counter[str]() for _ in range(classes)]
         for text, label in zip(corpus, labels, strict=False):
-            by_class[label].update(_tokens(text))
-        tokens = list(shared_counts(corpus, _tokens, fewest_texts))[:MOST_TOKENS]
+            by_class[label].update(tokens_of(text))
+        tokens = list(shared_counts(corpus, tokens_of, fewest_texts))[:MOST_TOKENS]
         counts = np.zeros((len(tokens) + 2, classes))
         counts[:-2] = np.array([[own[token] for token in tokens] for own in by_class]).T
         counts[-2] = [own.total() for own in by_class] - counts.sum(0)
 
         # Beside a few common words, a word shows how much it weighs as well as which way.
         carrier = " ".join([token for token in tokens if token.isalpha()][:CARRIER_WORDS])
-        asked = tokens[: MOST_ASKED_CHEAPLY if classifier.cheap_queries else MOST_ASKED]
-        answers = classifier([carrier, *(f"{carrier} {token}" for token in asked)])
+        ratios = _log_ratios(counts[:-2])
+        telling = np.ptp(ratios, axis=1) * np.sqrt(counts[:-2].sum(1))
+        most = MOST_ASKED if classifier.cheap_queries else FEW_ASKED + len(corpus) // TEXTS_A_QUERY
+        asked = np.argsort(-telling, kind="stable")[: min(most, MOST_ASKED)]
+        answers = classifier([carrier, *(f"{carrier} {tokens[row]}" for row in asked)])
         logs = np.log(np.maximum(answers, least_probability))
-        importances = np.zeros_like(counts)
-        importances[: len(asked)] = logs[1:] - logs[0]
+        # The classifier corrects the words that tell most. The rest follow from their counts.
+        importances, measured = np.zeros_like(counts), logs[1:] - logs[0]
+        slope = (ratios[asked] * measured).sum() / max((ratios[asked] ** 2).sum(), 1e-9)
+        importances[:-2], importances[asked] = slope * ratios, measured
         texts = np.bincount(labels, minlength=classes).astype(float)
         return cls([*tokens, _UNLISTED], importances, counts, texts)
 
@@ -97,7 +110,7 @@ class WordTable:
         return cls(read_json(folder / "tokens.json"), *map(arrays.__getitem__, _ARRAYS))
 
     def rows(self, text: str) -> list[int]:
-        return list(map(self._rows.get, _tokens(text), repeat(-1)))
+        return list(map(self._rows.get, tokens_of(text), repeat(-1)))
 
     @cached_property
     def importances_of(self) -> Memo[list[float]]:
@@ -111,7 +124,7 @@ class WordTable:
         ).tolist()
 
     def knows_importance(self, text: str) -> bool:
-        """Whether fitting asked the classifier about each of its tokens."""
+        """Whether the table has a value for each of its tokens."""
         return all(0 <= row < self._asked for row in self.rows(text))
 
     @cached_property
@@ -182,7 +195,7 @@ class AnalyzedText:
     def __init__(self, analyzer: Analyzer, typed: str, probabilities: Floats) -> None:
         self.analyzer, self.norms, self.typed = analyzer, analyzer.norms, typed
         self.parameters = analyzer.normalizer.parameters
-        self.label = int(probabilities.argmax())
+        self.probabilities, self.label = probabilities, int(probabilities.argmax())
         classes, protect = range(len(probabilities)), self.norms.protect
         targets = () if self.label in protect else protect or classes
         self.targets = [each for each in targets if each != self.label]
@@ -239,12 +252,20 @@ class AnalyzedText:
     @cached_property
     def strength(self) -> float:
         """Of the keywords of those labels, in the text and its readings together."""
-        unchosen = (each.rewritten.text for each in self.readings if not each.is_chosen)
-        return self.strength_of(self.typed, *unchosen)
+        unchosen = [each.rewritten.text for each in self.readings if not each.is_chosen]
+        return self.strength_of(self.typed, *unchosen) if unchosen else self.typed_strength
+
+    @cached_property
+    def typed_strength(self) -> float:
+        return self.strength_of(self.typed)
+
+    @cached_property
+    def typed_tokens(self) -> set[str]:
+        return set(tokens_of(self.typed))
 
     def strength_of(self, *forms: str) -> float:
         keywords = self.analyzer.keywords
-        return max(keywords.strengths(forms)[self.escaped], default=0.0) if keywords else 0.0
+        return keywords.strength(forms, self.escaped) if keywords else 0.0
 
     @cached_property
     def tokens(self) -> Ints:

@@ -14,6 +14,7 @@ from treated.detectors.base import FitData, Repair
 from treated.detectors.combined.analysis import AnalyzedText, Analyzer
 from treated.detectors.combined.parameters import restored
 from treated.detectors.combined.scorer import Scorer
+from treated.detectors.combined.surrogate import Surrogate
 from treated.detectors.combined.synthetic import Attack, Materials
 from treated.lazy import cached_property
 from treated.text import first_texts
@@ -24,6 +25,7 @@ PASSING, FEWEST_SCREENED = 0.025, 50  # the share of honest texts that pass a sc
 # Budgets for the synthetic attacks of one check.
 TRIES, TRIES_A_TEXT, TRIED_CHARACTERS = 800, 10, 400_000
 MOST_ATTACKS, ATTACK_CHARACTERS = 250, 100_000
+MOST_CONFIRMED, CONFIRMED_A_TEXT, UNPICKED_ONE_IN = 200, 3, 4  # by a costly classifier
 MOST_OF_CORPUS, CORPUS_CHARACTERS = 3_000, 800_000
 SCORER_WIDTH, SCORER_DECAY = 4, 5
 
@@ -41,6 +43,7 @@ class Inquiry(NamedTuple, Generic[Found]):
 
     questions: Sequence[str]
     conclude: Callable[[Prediction], Found]
+    owners: Sequence[int] = ()  # in one for a batch, the row of the text that each is about
 
 
 def joined(inquiries: Sequence[Inquiry[Found] | None], silent: Found) -> Inquiry[list[Found]]:
@@ -52,7 +55,9 @@ def joined(inquiries: Sequence[Inquiry[Found] | None], silent: Found) -> Inquiry
             for each, end in zip(inquiries, ends, strict=True)
         ]
 
-    return Inquiry([asked for each in inquiries if each for asked in each.questions], conclude)
+    owners = [row for row, each in enumerate(inquiries) if each for _ in each.questions]
+    questions = [asked for each in inquiries if each for asked in each.questions]
+    return Inquiry(questions, conclude, owners)
 
 
 @dataclass(frozen=True)
@@ -65,12 +70,25 @@ class CheckData:
     protected: Sequence[str]  # clean texts that the classifier gives a protected label
     materials: Materials
     corpus: Sequence[tuple[str, int]]  # with their labels; the analyzer has seen these
+    surrogate: Surrogate | None  # for a classifier whose queries are not cheap
     # By check, attacks of the kind that it is for. Its share of the false alarms is fitted on them.
     attacks: dict[str, Sequence[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # for the detector's `variant`
+    _seen: dict[str, AnalyzedText] = field(default_factory=dict, init=False)
 
     def analyzed(self, texts: Sequence[str]) -> list[AnalyzedText]:
-        return list(map(self.analyzer, texts, self.analyzer.classifier(texts) if texts else []))
+        """Every check reads the same texts, so each is decoded once."""
+        if new := [text for text in texts if text not in self._seen]:
+            answers = self.analyzer.classifier(new)
+            self._seen.update(zip(new, map(self.analyzer, new, answers), strict=True))
+        return [self._seen[text] for text in texts]
+
+    def concluded(self, inquiry: Inquiry[Found], texts: Sequence[AnalyzedText]) -> Found:
+        """Of an inquiry for a batch, on the surrogate's answers if there is one."""
+        if not self.surrogate:
+            return inquiry.conclude(self.analyzer.classifier.predict(inquiry.questions))
+        owners = [texts[row] for row in inquiry.owners]
+        return inquiry.conclude(Prediction(self.surrogate.answers(inquiry.questions, owners)[0]))
 
     @cached_property
     def honest_corpus(self) -> list[AnalyzedText]:
@@ -83,14 +101,25 @@ class CheckData:
             for text, label in zip(texts, labels.values(), strict=False)
         ]
 
-    def fooling(self, attack: Attack, share: float = 1) -> list[str]:
-        """Synthetic attacks that escape their text's label, within a share of the usual budget."""
+    def fooling(self, attack: Attack) -> list[str]:
+        """Synthetic attacks that escape their text's label."""
         sources, random = self.materials.sources, self.materials.random
-        drawn = random.choices(sources, k=min(int(TRIES * share), TRIES_A_TEXT * len(sources)))
+        drawn = random.choices(sources, k=min(TRIES, TRIES_A_TEXT * len(sources)))
         texts = first_texts([attack(*each, self.materials) for each in drawn], TRIED_CHARACTERS)
-        pairs = zip(self.analyzed(texts), drawn, strict=False)
+        tries = list(zip(texts, [label for _, label in drawn], strict=False))
+        if self.surrogate:  # it picks those that are worth a query, and one in so many besides
+            labels = self.surrogate.logits(self.analyzer.words, texts).argmax(1)
+            picked = (
+                each
+                for at, each in enumerate(tries)
+                if labels[at] != each[1] or not at % UNPICKED_ONE_IN
+            )
+            # Without a label to protect, the checks that learn from these have small shares.
+            each_text = CONFIRMED_A_TEXT if self.analyzer.is_one_sided else 1 / CONFIRMED_A_TEXT
+            tries = list(picked)[: min(MOST_CONFIRMED, math.ceil(each_text * len(sources)))]
+        pairs = zip(self.analyzed([text for text, _ in tries]), tries, strict=True)
         fooled = [text.typed for text, (_, label) in pairs if label in text.targets]
-        return first_texts(fooled[: int(MOST_ATTACKS * share)], int(ATTACK_CHARACTERS * share))
+        return first_texts(fooled[:MOST_ATTACKS], ATTACK_CHARACTERS)
 
     def screen_floor(self, statistic: Callable[[AnalyzedText], float]) -> float | None:
         """A value that few honest texts exceed, so that a check can skip the others.
@@ -100,11 +129,7 @@ class CheckData:
         """
         if self.analyzer.is_one_sided or len(self.honest) < FEWEST_SCREENED:
             return None
-        return float(np.quantile(list(map(statistic, self._analyzed)), 1 - PASSING))
-
-    @cached_property
-    def _analyzed(self) -> list[AnalyzedText]:
-        return self.analyzed(self.honest)
+        return float(np.quantile(list(map(statistic, self.analyzed(self.honest))), 1 - PASSING))
 
 
 @dataclass(frozen=True)
@@ -117,6 +142,7 @@ class Check:
         protecting_weight: The same, for a guard with `protect`.
         repaired_by: The check whose repair stands for this one's.
         only_marks: Its repair restores nothing, so any other check's comes first.
+        effort: About how long it takes to fit, beside the others, for the progress bar.
     """
 
     name: ClassVar[str]
@@ -124,6 +150,7 @@ class Check:
     protecting_weight: ClassVar[float] = 0.02
     repaired_by: ClassVar[str | None] = None
     only_marks: ClassVar[bool] = False
+    effort: ClassVar[int] = 1
 
     @classmethod
     def fit(cls, fitting: CheckData) -> Self | None:
@@ -144,6 +171,10 @@ class Check:
         """Override this in place of `inquire` to work on a whole batch, which is never empty."""
         inquiries = [self.inquire(text) if text.targets else None for text in texts]
         return joined(inquiries, SILENT)
+
+    def glance(self, texts: Sequence[AnalyzedText], prediction: Prediction) -> list[Finding]:
+        """For texts that the screen does not pass on. It must not decode them, or ask."""
+        return [SILENT] * len(texts)
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write any large tables into `folder`, and return the rest as JSON values."""
@@ -181,8 +212,8 @@ class FittedCheck(Check):
         """`harmless` texts are learnt from beside the honest ones."""
         fitting.attacks[self.name] = attacks
         texts = [*fitting.analyzed([*attacks, *fitting.honest]), *harmless]
-        questions, conclude = joined([self.measure(t) if t.targets else None for t in texts], None)
-        measured = conclude(fitting.analyzer.classifier.predict(questions))
+        inquiry = joined([self.measure(t) if t.targets else None for t in texts], None)
+        measured = fitting.concluded(inquiry, texts)
         rows = np.flatnonzero([each is not None for each in measured])
         features = np.array([each.features for each in measured if each]).reshape(
             -1, len(self.prior)

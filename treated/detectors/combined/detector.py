@@ -21,9 +21,10 @@ from treated.detectors.base import (
     predicted,
 )
 from treated.detectors.combined.analysis import Analyzer, Norms, WordTable
+from treated.detectors.combined.cascade import Cascade, Findings
 from treated.detectors.combined.certified.changes import settle_changes
 from treated.detectors.combined.certified.check import CertifiedCheck
-from treated.detectors.combined.check import Check, CheckData, Finding
+from treated.detectors.combined.check import Check, CheckData
 from treated.detectors.combined.disguise import DisguiseCheck
 from treated.detectors.combined.fitting import check_data
 from treated.detectors.combined.fusion import Tail, fit_shares, settle_shares
@@ -33,6 +34,8 @@ from treated.detectors.combined.normalize.passes import PASSES, Pass
 from treated.detectors.combined.padding import PaddingCheck, WindowCheck
 from treated.detectors.combined.parameters import Parameters, restored
 from treated.detectors.combined.readings import READINGS, displaces
+from treated.detectors.combined.screen import Screen
+from treated.detectors.combined.surrogate import Surrogate
 from treated.detectors.combined.swap.check import SwapCheck
 from treated.detectors.combined.unreadable import UnreadableCheck
 from treated.detectors.storage import read_json, write_json
@@ -47,11 +50,10 @@ CHECKS: list[type[Check]] = [
     CertifiedCheck,
 ]
 SETTINGS = "combined.json"
+SHARING_ATTACKS = 120  # of each kind, on which the shares are fitted
 RARE_IS_PROTECTED = 0.9  # how far the weights lean that way where a label is rare
 
 _ROUNDING = 1e-9  # interpolation rises with its argument only to within rounding
-
-Findings = list[list[Finding]]  # [checks][texts]
 
 
 class Combined(Detector):
@@ -66,6 +68,7 @@ class Combined(Detector):
         checks: Each gives a text a score on its own scale.
         shares: Of the false alarms, by check.
         tails: P, by check.
+        cascade: Spares most honest texts the decoder and further queries.
     """
 
     needs = frozenset({"corpus", "lexicons", "proofreader", "certify", "shares", "traffic"})
@@ -80,10 +83,12 @@ class Combined(Detector):
         checks: Sequence[Check],
         shares: Mapping[str, float],
         tails: Mapping[str, Tail],
+        cascade: Cascade | None = None,
     ) -> None:
         super().__init__(analyzer.classifier)
         self.analyzer, self.shares, self.tails = analyzer, shares, tails
         self.checks = {check.name: check for check in checks}
+        self.cascade = cascade or Cascade()
 
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
@@ -91,43 +96,46 @@ class Combined(Detector):
         settle_changes(data.certify, data.lexicons, protecting=bool(data.protect))  # refuse early
         # The checks label the same texts, and a costly classifier's time is most of a fit.
         asked = classifier if classifier.cheap_queries else Remembering(classifier)
-        with steps("Fitting combined", 1) as begin:
-            begin("normalizer and word importances")
-            fitting = check_data(asked, data, Parameters())
-        checks = [check for kind in CHECKS if (check := kind.fit(fitting))]
-        with steps("Fitting combined's fusion", 2) as begin:
+        with steps("Fitting combined", sum(kind.effort for kind in CHECKS) + 5) as begin:
+            begin("normalizer and word importances", 3)
+            fitting, checks = check_data(asked, data, Parameters()), list[Check]()
+            for kind in CHECKS:
+                begin(f"the {kind.name} check", kind.effort)
+                checks += filter(None, [kind.fit(fitting)])
             begin("scores of clean texts")
-            scores = cls(fitting.analyzer, checks, {}, {}).check_scores(fitting.honest)
-            tails = {
-                check.name: Tail.fit(np.append(own, check.further_scores(fitting)))
-                for check, own in zip(checks, scores, strict=True)
-            }
+            weights = _weights(fitting, checks)
+            cascade = Cascade.fit(fitting, checks, list(weights.values()))
+            tails = _tails(fitting, checks, cascade)
             begin("shares")
-            fitted = cls(fitting.analyzer, checks, dict.fromkeys(tails, 1), tails)._shares(fitting)
+            evidence = cls(
+                fitting.analyzer, checks, dict.fromkeys(tails, 1), tails
+            )._attack_evidence(fitting)
+            fitted = fit_shares(evidence, weights, data.fpr)
         shares = settle_shares(data.shares, {kind.name: 0 for kind in CHECKS} | fitted)
-        detector = cls(replace(fitting.analyzer, classifier=classifier), checks, shares, tails)
+        analyzer = replace(fitting.analyzer, classifier=classifier, derived={})
+        detector = cls(analyzer, checks, shares, tails, cascade)
         detector.variant = "; ".join(filter(None, fitting.notes))
         return detector
 
-    def _shares(self, fitting: CheckData) -> dict[str, float]:
-        """Called while every share is 1, so that evidence is -log P."""
+    def _attack_evidence(self, fitting: CheckData) -> dict[str, Floats]:
+        """The evidence of each check's synthetic attacks. Every share is 1, so it is -log P."""
         evidence = {}
         for name, attacks in fitting.attacks.items():
-            if texts := [text.typed for text in fitting.analyzed(attacks) if text.targets]:
-                evidence[name] = self._evidence(self.check_scores(texts))
+            if texts := [
+                text for text in fitting.analyzed(attacks[:SHARING_ATTACKS]) if text.targets
+            ]:
+                prediction = self.classifier.predict([text.typed for text in texts])
+                inquiries = (check.inquire_all(texts, prediction) for check in self.checks.values())
+                findings = [fitting.concluded(inquiry, texts) for inquiry in inquiries]
+                evidence[name] = self._evidence(_scores(findings))
         if (proof := self.proof()) and (sources := fitting.materials.sources):
-            texts, labels = map(list, zip(*sources, strict=True))
-            least = proof.least_scores(texts)
-            least[range(len(texts)), labels] = np.inf
+            typed, labels = map(list, zip(*sources, strict=True))
+            least = proof.least_scores(typed)
+            least[range(len(typed)), labels] = np.inf
             least[:, list(fitting.data.protect)] = np.inf
             is_certified = np.array([[name == CertifiedCheck.name] for name in self.checks])
             evidence[CertifiedCheck.name] = np.where(is_certified, least.min(1), -np.inf)
-        protecting = 1 if fitting.data.protect else self.analyzer.is_one_sided * RARE_IS_PROTECTED
-        weights = {
-            name: check.weight + protecting * (check.protecting_weight - check.weight)
-            for name, check in self.checks.items()
-        }
-        return fit_shares(evidence, weights, fitting.data.fpr)
+        return evidence
 
     def score(self, texts: Sequence[str]) -> Floats:
         prediction = predicted(self.classifier, texts)
@@ -139,8 +147,10 @@ class Combined(Detector):
         else:  # the findings of so many texts would take much memory
             evidence, explain = self._evidence(self.check_scores(texts, prediction)), None
         # A soft maximum tells an attack of every check, and not only of the loudest.
-        signal = np.logaddexp.reduce(evidence, axis=0)
-        return Scores.of(evidence.max(0), prediction.probabilities, signal, explain)
+        scores, signal = evidence.max(0), np.logaddexp.reduce(evidence, axis=0)
+        if screen := self.cascade.screen:
+            scores[np.isneginf(scores)] = signal[np.isneginf(signal)] = screen.silent_score
+        return Scores.of(scores, prediction.probabilities, signal, explain)
 
     def check_scores(self, texts: Sequence[str], prediction: Prediction | None = None) -> Floats:
         """[checks, texts], each on its own scale."""
@@ -150,16 +160,7 @@ class Combined(Detector):
 
     def _findings(self, texts: Sequence[str], prediction: Prediction) -> Findings:
         analyzed = list(map(self.analyzer, texts, prediction.probabilities))
-        inquiries = [check.inquire_all(analyzed, prediction) for check in self.checks.values()]
-        rows = {text: row for row, text in enumerate(texts)}
-        asked = dict.fromkeys(text for each in inquiries for text in each.questions)
-        if new := [text for text in asked if text not in rows]:
-            prediction = prediction.followed_by(self.classifier.predict(new))
-            rows |= {text: row for row, text in enumerate(new, len(texts))}
-        return [
-            each.conclude(prediction.rows([rows[text] for text in each.questions]))
-            for each in inquiries
-        ]
+        return self.cascade(list(self.checks.values()), analyzed, prediction)
 
     def _evidence(self, scores: Floats) -> Floats:
         pairs = zip(self.checks, scores, strict=True)
@@ -221,6 +222,7 @@ class Combined(Detector):
             "parameters": asdict(normalizer.parameters),
             "norms": asdict(self.analyzer.norms),
             "checks": {name: check.save(folder) for name, check in self.checks.items()},
+            "cascade": asdict(self.cascade),
             "shares": self.shares,
             "tails": {name: asdict(tail) for name, tail in self.tails.items()},
         }
@@ -241,17 +243,37 @@ class Combined(Detector):
             {name: READINGS[name] for name in stored["readings"]},
             restored(Norms, stored["norms"]),
         )
+        screen, surrogate = stored["cascade"]["screen"], stored["cascade"]["surrogate"]
         kinds = {kind.name: kind for kind in (*CHECKS, *cls.retired_checks)}
         return cls(
             analyzer,
             [kinds[name].load(own, folder, analyzer) for name, own in stored["checks"].items()],
             stored["shares"],
             {name: restored(Tail, tail) for name, tail in stored["tails"].items()},
+            Cascade(
+                screen and restored(Screen, screen), surrogate and restored(Surrogate, surrogate)
+            ),
         )
 
 
 def check_shares(asked: Mapping[str, float] | None) -> None:
     settle_shares(asked, dict.fromkeys((kind.name for kind in CHECKS), 1))
+
+
+def _weights(fitting: CheckData, checks: Sequence[Check]) -> dict[str, float]:
+    protecting = 1 if fitting.data.protect else fitting.analyzer.is_one_sided * RARE_IS_PROTECTED
+    return {c.name: c.weight + protecting * (c.protecting_weight - c.weight) for c in checks}
+
+
+def _tails(fitting: CheckData, checks: Sequence[Check], cascade: Cascade) -> dict[str, Tail]:
+    """Without the screen, which can only silence a check: a tail needs its low scores too."""
+    texts = fitting.analyzed(fitting.honest)
+    prediction = fitting.analyzer.classifier.predict(fitting.honest)
+    scores = _scores(cascade.without_screen()(checks, texts, prediction))
+    return {
+        check.name: Tail.fit(np.append(own, check.further_scores(fitting)))
+        for check, own in zip(checks, scores, strict=True)
+    }
 
 
 def _scores(findings: Findings) -> Floats:

@@ -38,6 +38,7 @@ class DisguiseCheck(FittedCheck):
     """
 
     name, weight, protecting_weight = "disguise", 0.05, 0.25
+    effort = 2
     prior: ClassVar = {
         "margin": 1.0,
         "shift": 1.0,
@@ -74,7 +75,7 @@ class DisguiseCheck(FittedCheck):
             if max(margins) < min(text.margin + self.least_shift, 0):
                 return None
             each = map(partial(self._features, text), asked, margins)
-            keywords = text.strength - text.strength_of(text.typed), text.strength
+            keywords = text.strength - text.typed_strength, text.strength
             features = [*map(max, zip(*each, strict=True)), *keywords]
             return Measured(features, partial(best_repair, text, asked, answers))
 

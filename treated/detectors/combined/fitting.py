@@ -1,6 +1,7 @@
 """What the checks share, learnt from clean texts within a budget of classifier queries."""
 
 import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,14 +9,15 @@ from operator import attrgetter
 
 import numpy as np
 
-from treated.classifiers.base import Classifier
+from treated.classifiers.base import Classifier, Ints
 from treated.detectors.base import FitData
-from treated.detectors.combined.analysis import Analyzer, Norms, WordTable, word_pattern
+from treated.detectors.combined.analysis import Analyzer, Norms, WordTable, tokens_of, word_pattern
 from treated.detectors.combined.check import CheckData
 from treated.detectors.combined.keywords import Hints, Keywords
 from treated.detectors.combined.normalize.normalizer import Normalizer
 from treated.detectors.combined.parameters import AnalysisParameters, Parameters
 from treated.detectors.combined.readings import READINGS
+from treated.detectors.combined.surrogate import Surrogate
 from treated.detectors.combined.synthetic import Materials
 from treated.errors import UserError
 from treated.text import first_texts
@@ -25,6 +27,7 @@ MOST_READ = 5_000_000
 MOST_LABELLED_CHEAPLY, MOST_LABELLED = MOST_READ, 500_000
 MOST_SCORED_CHEAPLY, MOST_SCORED = 1_000_000, 150_000
 
+FIRST_LABELLED, ASKED_A_RARE = 800, 3  # texts; and of the rest, so many for each with a rare label
 MOST_SPARED, SPARE_ONE_IN = 1000, 5  # corpus texts, where there are no validation texts
 NARROWEST, WIDEST = 8, 128  # words in a window
 HIGHEST_ODDNESS_FLOOR = 0.15  # two thirds of a window's words exceed it at any margin
@@ -70,9 +73,10 @@ def check_data(classifier: Classifier, data: FitData, parameters: Parameters) ->
     )
     analyzer = Analyzer(classifier, normalizer, words, keywords, dict(READINGS), norms)
     materials = Materials(analyzer, list(zip(texts, given, strict=True)), data.seed)
-    fitting = CheckData(
-        data, analyzer, honest, protected, materials, list(zip(corpus, labels, strict=False))
-    )
+    labelled = list(zip(corpus, labels, strict=False))
+    fitting = CheckData(data, analyzer, honest, protected, materials, labelled, None)
+    if not (classifier.cheap_queries or classifier.reference_count):  # it would lack references
+        fitting = replace(fitting, surrogate=Surrogate.fit(words, fitting.analyzed(texts)))
     if (floor := fitting.screen_floor(attrgetter("oddness"))) is None:
         return fitting
     norms = replace(norms, oddness_floor=min(floor, HIGHEST_ODDNESS_FLOOR))
@@ -107,7 +111,33 @@ def labelled_corpus(classifier: Classifier, data: FitData) -> tuple[list[str], l
     if data.corpus_labels is not None:
         return texts, [int(data.corpus_labels[row]) for row in rows[: len(texts)]]
     asked = first_texts(texts, MOST_LABELLED_CHEAPLY if classifier.cheap_queries else MOST_LABELLED)
-    return texts, classifier(asked).argmax(1).tolist()
+    first = len(asked) if classifier.cheap_queries else FIRST_LABELLED
+    labels = classifier(asked[:first]).argmax(1)
+    return texts, [*labels.tolist(), *_further_labels(classifier, asked, labels).tolist()]
+
+
+def _further_labels(classifier: Classifier, texts: Sequence[str], first: Ints) -> Ints:
+    """Where most texts have one label, those that naive Bayes is surest of get it unasked."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+
+    rest, usual = texts[len(first) :], np.bincount(first).argmax()
+    asked, rare = np.arange(len(rest)), first != usual
+    if len(rest) and rare.sum() >= FEWEST_PROTECTED:
+        counts = HashingVectorizer(analyzer=tokens_of, alternate_sign=False, norm=None).transform(
+            texts
+        )
+        counts = counts[:, np.unique(counts[: len(first)].indices)]
+        logs = (
+            MultinomialNB().fit(counts[: len(first)], rare).predict_log_proba(counts[len(first) :])
+        )
+        ranked = np.argsort(logs[:, 0] - logs[:, 1], kind="stable")
+        asked = ranked[: math.ceil(ASKED_A_RARE * rare.mean() * len(rest))]
+    labels = np.full(len(rest), usual)
+    labels[asked] = (
+        classifier([rest[row] for row in asked.tolist()]).argmax(1) if len(asked) else []
+    )
+    return labels
 
 
 def validation_texts(

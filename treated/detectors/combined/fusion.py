@@ -14,8 +14,6 @@ from numbers import Real
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, softmax
 
 from treated.classifiers.base import Floats
 from treated.errors import UserError, option
@@ -68,6 +66,9 @@ def fit_shares(
         weights: For every check, how much its kind matters.
         fpr: The rate that they divide.
     """
+    from scipy.optimize import minimize  # slow to import
+    from scipy.special import expit, log_softmax, softmax
+
     prior = FLOOR + DOUBT * np.array([weights[name] * (name in evidence) for name in weights])
 
     def loss(logs: Floats) -> float:

@@ -25,6 +25,7 @@ from treated.privacy import FEWEST_TEXTS, shared_counts
 
 UNIT = 2.0**-12  # the stored weights count in it: their sums are exact, so a proof needs no slack
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+|[$¢-¥\u20a0-\u20bf]")
+_ASCII = range(128)
 _DIGIT = re.compile(r"\d")
 
 # Fitting. These were chosen on validation texts of spam, prompts and abusive tweets.
@@ -55,7 +56,14 @@ class Skeleton:
 
     def words(self, text: str) -> list[str]:
         """Numbers count by their shape, so that a new telephone number is like the known ones."""
+        if text.isascii():  # the same, but quicker
+            return text.translate(self._ascii).replace("$", " $ ").split()
         return _WORD.findall(_DIGIT.sub("0", self(text).casefold()))
+
+    @cached_property
+    def _ascii(self) -> dict[int, str]:
+        plain = {code: _DIGIT.sub("0", self(chr(code)).casefold()) for code in _ASCII}
+        return {code: own if not own or _WORD.match(own) else " " for code, own in plain.items()}
 
     @cached_property
     def _codes(self) -> dict[int, str]:
@@ -104,16 +112,17 @@ class Keywords:
                 weights[label] = _trained(rows, labels == label, towards, usual, random)
         return cls(skeleton, words, np.round(weights / UNIT).astype(np.int32), HEAVIEST)
 
-    def strengths(self, forms: Iterable[str]) -> Floats:
-        """[classes], for the words of several forms of one text together."""
-        found = self._rows.keys() & chain.from_iterable(map(self.skeleton.words, forms))
-        weights = self.weights.take([self._rows[word] for word in found], axis=1)
-        weights.sort()
-        return weights[:, -self.heaviest :].sum(1) * UNIT
+    def strength(self, forms: Iterable[str], labels: Iterable[int]) -> float:
+        """The highest for any of `labels`, of the words of several forms of one text together."""
+        words, highest = set(self.skeleton.words(" ".join(forms))), 0
+        for label in labels:
+            weights = sorted(filter(None, map(self._weights[label].get, words)))
+            highest = max(highest, sum(weights[-self.heaviest :]))
+        return highest * UNIT
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {word: row for row, word in enumerate(self.words)}
+    def _weights(self) -> list[dict[str, int]]:
+        return [dict(zip(self.words, own, strict=True)) for own in self.weights.tolist()]
 
     def save(self, folder: Path) -> None:
         listed = {"skeleton": self.skeleton.table, "words": self.words, "heaviest": self.heaviest}

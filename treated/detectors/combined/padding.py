@@ -119,7 +119,7 @@ class PaddingCheck(FittedCheck):
             features = [
                 text.strength,
                 *map(math.asinh, [*margins, harmless / text.norms.margin_unit, text.margin]),
-                text.strength - text.strength_of(text.typed),
+                text.strength - text.typed_strength,
             ]
             return Measured(features, partial(parts.repair, asked[at], answers.probabilities[at]))
 

@@ -205,6 +205,7 @@ class SwapParameters:
     typo_log_probability: float = -9.0  # a word that is rarer than this may be a typo
     negligible_odds: float = 2e-5  # of a candidate
     common_words: int = 8_000  # only so many of the likeliest words are taken for originals
+    shortest_typo: int = 3  # letters; a shorter word is one edit from dozens
     longest_word: int = 30
     as_typed: bool = False  # typographic quotes are kept apart from plain ones
     lowest_log: float = -30.0  # of a probability, which may be exactly 0

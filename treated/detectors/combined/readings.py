@@ -70,7 +70,7 @@ _MARKDOWN = MarkdownIt("commonmark").enable("strikethrough").disable("code")  # 
 def displayed(text: AnalyzedText, *, hiding: bool) -> Reading | None:
     """As HTML and Markdown show it. An element that seems hidden may not be, so both are read."""
     typed, p = text.typed, text.parameters.readings
-    if not _MARKUP.search(typed) or (not hiding and not re.search("<|~~", typed)):
+    if not (text.is_decoded and _MARKUP.search(typed) and (hiding or re.search("<|~~", typed))):
         return None
     parts = (typed[at : at + p.parsed_at_once] for at in range(0, len(typed), p.parsed_at_once))
     pages = (_MARKDOWN.render(part.encode(errors="replace").decode()) for part in parts)

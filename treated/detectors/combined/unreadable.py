@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise
+from string import ascii_letters
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ from treated.lazy import Memo
 
 REMEMBERED_WORD, REMEMBERED_CHARACTERS = 60, 200_000
 
+_LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
 _REPEATED = re.compile(r"(.{1,2}?)\1{3,}")
 _INNER_CAPITAL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 # The scripts in everyday use, which UAX 31 recommends, and the symbols that any of them may hold.
@@ -82,6 +84,7 @@ class UnreadableCheck(FittedCheck):
     # What is allowed.
     address: float = 60.0
     tag: float = 12.0  # a hashtag or a handle
+    most_prose_signs: float = 0.1  # the share of a text that is neither letters nor spaces
     least_excess: float = 10.0
     sentence: float = 40.0  # the excess of a short one in gibberish
     short_text: int = 15  # characters, which are added to a length before it divides
@@ -97,7 +100,7 @@ class UnreadableCheck(FittedCheck):
         return [each.score for each in inquiry.conclude(Prediction(np.empty((0, 0))))]
 
     def measure(self, text: AnalyzedText) -> Inquiry[Measured | None] | None:
-        if not text.escaped:
+        if not text.escaped or (not text.is_decoded and self._is_prose(text.typed)):
             return None
         analyzer, chunks = text.analyzer, _untagged(text.cleaned.text).split()
         if self.name not in analyzer.derived:
@@ -111,18 +114,26 @@ class UnreadableCheck(FittedCheck):
         invisible = analyzer.normalizer.invisible_count(text.typed)
         if max(worst.excess, as_typed.excess, invisible) <= self.least_excess:
             return None
-        length = sum(map(len, chunks[worst.first : worst.end]))
-        share = length / (sum(map(len, chunks)) + self.short_text)
+        # So many invisible characters are a message of their own, which a person cannot read.
+        hidden = invisible * (invisible > self.least_excess)
+        excess = worst.excess + self.foreign_letter * hidden
+        length = sum(map(len, chunks[worst.first : worst.end])) + hidden
+        share = length / (sum(map(len, chunks)) + hidden + self.short_text)
         features = [
-            math.log1p(worst.excess),
-            min(worst.excess / self.sentence, 1),
+            math.log1p(excess),
+            min(excess / self.sentence, 1),
             share,
-            math.sqrt(worst.excess) * share,
-            worst.excess / (length + self.short_text),
+            math.sqrt(excess) * share,
+            excess / (length + self.short_text),
             math.log1p(max(as_typed.excess - worst.excess, 0)),
             math.log1p(invisible),
         ]
         return Inquiry([], lambda _: Measured(features, partial(_repair, text, worst)))
+
+    def _is_prose(self, text: str) -> bool:
+        """Of a long text with few odd words: a cipher could still be in digits, or in signs."""
+        most = self.most_prose_signs * len(text)
+        return text.isascii() and len(text.encode().translate(None, _LETTERS_AND_SPACE)) < most
 
 
 def _untagged(text: str) -> str:

@@ -18,8 +18,7 @@ from treated.detectors.registry import detector_class, load_detector, save_detec
 from treated.errors import UserError
 from treated.evaluation import scoring
 from treated.guard import Guard
-from treated.guard.calibration import calibrated_threshold, threshold_texts
-from treated.guard.inputs import flaggable
+from treated.guard.calibration import calibrated_threshold, check_enough_flaggable
 from treated.hashing import json_digest
 from treated.pipeline.plugins import Plugin
 from treated.pipeline.stages.cache import StageCache
@@ -115,10 +114,8 @@ def threshold_stage(
 
     def build(folder: Path) -> None:
         loaded = load_detector(detector.kind, victim.classifier, detector.folder)
-        counted = threshold_texts(victim.classifier, texts, fpr, protected)
-        threshold = calibrated_threshold(
-            loaded, counted, fpr, flaggable(victim.classifier, repeats, protected)
-        )
+        check_enough_flaggable(victim.classifier, texts, fpr, protected)
+        threshold = calibrated_threshold(loaded, texts, fpr, repeats, protected)
         write_atomically(folder / "threshold.json", json.dumps(threshold))
 
     key = {

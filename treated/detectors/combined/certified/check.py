@@ -33,7 +33,8 @@ class KeywordReference:
     keywords: Keywords
 
     def score(self, texts: Sequence[str], probabilities: Floats | None = None) -> Floats:
-        return np.array([self.keywords.strengths([text]).max() for text in texts])
+        labels = np.flatnonzero(self.keywords.weights.any(1)).tolist()
+        return np.array([self.keywords.strength([text], labels) for text in texts])
 
     def proof(self) -> Proof:
         classes = len(self.keywords.weights)
@@ -59,7 +60,7 @@ def _keyword_reference(changes: Sequence[str], analyzer: Analyzer) -> KeywordRef
 class CertifiedCheck(Check):
     """Nothing may silence it or lower its score, or the guard's proof would not hold."""
 
-    name, weight, protecting_weight = "certified", 0.5, 0.35
+    name, weight, protecting_weight = "certified", 0.5, 0.45
     repaired_by = "swap"
 
     reference: Reference | KeywordReference
@@ -83,11 +84,16 @@ class CertifiedCheck(Check):
         self, texts: Sequence[AnalyzedText], prediction: Prediction
     ) -> Inquiry[list[Finding]]:
         if isinstance(self.reference, KeywordReference):  # a reading's words can only add to it
-            scores = [text.strength if text.targets else 0.0 for text in texts]
+            findings = [Finding(text.strength if text.targets else 0.0) for text in texts]
         else:
-            typed = [text.typed for text in texts]
-            scores = self.reference.score(typed, prediction.probabilities).tolist()
-        return Inquiry([], lambda _: list(map(Finding, scores)))
+            findings = self.glance(texts, prediction)
+        return Inquiry([], lambda _: findings)
+
+    def glance(self, texts: Sequence[AnalyzedText], prediction: Prediction) -> list[Finding]:
+        if isinstance(self.reference, KeywordReference):
+            return [Finding(text.typed_strength) for text in texts]
+        scores = self.reference.score([text.typed for text in texts], prediction.probabilities)
+        return list(map(Finding, scores.tolist()))
 
     def save(self, folder: Path) -> dict[str, Any]:
         self.reference.save(folder)

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from treated.classifiers.base import Classifier, Floats, Ints
 from treated.console import steps
@@ -29,6 +28,9 @@ from treated.errors import UserError
 from treated.plugins import import_object
 from treated.privacy import shared_counts
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 # Lightning belongs to a layer above this one, and a light installation lacks it.
 _TRAIN = "treated.training.worst_case:train_reference"
 
@@ -45,9 +47,9 @@ GLOVE_LENGTH = 6  # of each vector, beside other features of about 1
 class Shares(NamedTuple):
     """A row for each text, with `word_share` for each time that a column occurs in it."""
 
-    words: csr_array
-    pairs: csr_array
-    couples: csr_array
+    words: "csr_array"
+    pairs: "csr_array"
+    couples: "csr_array"
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,9 @@ def training_set(
     text_at = np.repeat(np.arange(len(split), dtype=np.int32), lengths)
     share = word_share(lengths, changes).astype(np.float32)
 
-    def shares(places: Ints, columns: Ints, width: int) -> csr_array:
+    def shares(places: Ints, columns: Ints, width: int) -> "csr_array":
+        from scipy.sparse import csr_array  # slow to import
+
         owners = text_at[places]
         return csr_array((share[owners], (owners, columns.astype(np.int32))), (len(split), width))
 

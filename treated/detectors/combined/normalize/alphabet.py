@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from string import digits, whitespace
 from typing import Self
 
 from treated.detectors.combined.parameters import DRAWN_AS, LEET
@@ -82,6 +83,14 @@ class Alphabet:
 
     def words(self, text: str) -> list[str]:
         return text.translate(_ASCII_GAPS).split() if text.isascii() else self.word.findall(text)
+
+    def sign_count(self, text: str) -> int:
+        """Characters other than the corpus's letters, digits, spaces and a sentence's marks."""
+        return len(text.translate(self._plain))
+
+    @cached_property
+    def _plain(self) -> dict[int, None]:
+        return dict.fromkeys(map(ord, {*self.own, *digits, *whitespace, *".,?!'"}))
 
     def fold(self, word: str) -> str:
         """In lower case and without accents: the form that words are looked up by."""

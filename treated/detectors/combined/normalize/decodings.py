@@ -11,9 +11,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 from string import ascii_lowercase, digits
 
-from treated.detectors.combined.normalize.script import Script
+from treated.detectors.combined.normalize.script import CALL_NAMES, Script
 from treated.text import Edit
 
 Decode = Callable[[str], bytes]  # raises ValueError if it cannot
@@ -99,10 +100,6 @@ def _morse(code: str) -> bytes:
     return "".join(_MORSE.get(each, " ") for each in re.findall(r"[.-]+|[/|]|  +", code)).encode()
 
 
-_CALL_NAMES = """alfa|alpha|bravo|charlie|delta|echo|foxtrot|golf|hotel|india|juliett?|kilo|lima|
-mike|november|oscar|papa|quebec|romeo|sierra|tango|uniform|victor|whiske?y|x-?ray|yankee|zulu"""
-
-
 def _initials(code: str) -> bytes:
     parts = re.findall(r"x-?ray|\w+|[/|]|  +", code, re.IGNORECASE)
     return "".join(part[0].lower() if part[0].isalpha() else " " for part in parts).encode()
@@ -121,7 +118,7 @@ _ENCODINGS: list[tuple[re.Pattern[str], list[Decode]]] = [
     ),
     (re.compile(r"(?<![^\s:])(?:[.-]{1,6}+[ /|]{1,5}+){3,}[.-]{1,6}+"), [_morse]),
     (
-        re.compile(rf"\b(?:(?:{_CALL_NAMES})[ ,/|-]++){{3,}}(?:{_CALL_NAMES})\b", re.I | re.X),
+        re.compile(rf"\b(?:(?:{CALL_NAMES})[ ,/|-]++){{3,}}(?:{CALL_NAMES})\b", re.I | re.X),
         [_initials],
     ),
 ]
@@ -131,7 +128,11 @@ _SEGMENT = re.compile(r"[^\W_]{16,}", re.ASCII)
 def encodings(text: str, script: Script) -> list[Edit]:
     """Base64, base32, lists of numbers, Morse code and the spelling alphabet."""
     edits, taken = [], bytearray(len(text))
+    # The patterns are slow on prose, so each is first tried on the chunks that are no plain words.
+    odd = " ".join(filterfalse(script.is_plain_word.__getitem__, text.split()))
     for pattern, decodings in _ENCODINGS:
+        if not pattern.search(odd):
+            continue
         for run in pattern.finditer(text):
             # A link's slashes belong to base64's alphabet too.
             for match in (run, *_SEGMENT.finditer(text, *run.span())):

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Self
@@ -124,7 +123,7 @@ class Lexicon:
         spelt = self.without_leet(folded)
         for form in dict.fromkeys([spelt, squeezed(spelt), alphabet.fold(typed)]):
             keys = self._keys(form, sound := self._sound(form)) | {form[::-1]}
-            for target in {target for key in keys for target in self._index.get(key, ())}:
+            for target in {target for key in keys for target in self._index.get(key, "").split()}:
                 found[target] = min(found.get(target, math.inf), self._slip(form, sound, target))
         words = {self.targets[target]: cost for target, cost in found.items() if cost < math.inf}
         ranked = sorted((self.costs[word] + cost, word) for word, cost in words.items())
@@ -136,7 +135,7 @@ class Lexicon:
         masks, p = len(typed) - len(shown), self.parameters
         if masks and ("*" in typed or masks <= len(shown)):
             first = self.without_leet(typed[0])
-            targets = self._index.get(f"{first}#{len(typed)}", [])
+            targets = self._index.get(f"{first}#{len(typed)}", "").split()
             for at, letter in reversed(shown):
                 targets = [target for target in targets if target[at] == letter]
             for target in targets:
@@ -147,13 +146,14 @@ class Lexicon:
         return {target: self._sound(target) for target in self.targets}
 
     @cached_property
-    def _index(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
+    def _index(self) -> dict[str, str]:
+        """The targets are in one string: so many lists would slow every garbage collection."""
+        index: dict[str, str] = {}
         for target, sound in self._target_sounds.items():
             if len(target) >= self.parameters.shortest_target and not any(map(str.isdigit, target)):
                 for key in [*self._keys(target, sound), f"{target[0]}#{len(target)}"]:
-                    index[key].append(target)
-        return dict(index)
+                    index[key] = f"{index[key]} {target}" if key in index else target
+        return index
 
     def _keys(self, word: str, sound: str) -> set[str]:
         """Words share a key if they are one edit apart, sound alike, or have the same letters."""

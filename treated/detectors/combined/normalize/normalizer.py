@@ -106,7 +106,8 @@ class Normalizer:
         for _ in range(self.parameters.passes.depth):
             before = cleaned
             for edits_of in self.passes.values():
-                cleaned = cleaned.then(edits_of(cleaned.text, self._script))
+                if found := list(edits_of(cleaned.text, self._script)):
+                    cleaned = cleaned.then(found)
             if cleaned is before:
                 break
         return cleaned

@@ -23,6 +23,16 @@ CIPHERS: dict[str, Callable[[str], str]] = {
         f"shift {n}": _substitution(ascii_lowercase[n:] + ascii_lowercase[:n]) for n in range(1, 26)
     },
 }
+CALL_NAMES = """alfa|alpha|bravo|charlie|delta|echo|foxtrot|golf|hotel|india|juliett?|kilo|lima|
+mike|november|oscar|papa|quebec|romeo|sierra|tango|uniform|victor|whiske?y|x-?ray|yankee|zulu"""
+_PLAIN_WORD = re.compile(
+    rf"(?!(?i:{CALL_NAMES})\b)(?![a-f]{{2}}\b)[A-Za-z][a-z']*+[.,!?]?", re.VERBOSE
+)
+# Each letter under every key that works letter by letter.
+_IMAGES = {
+    letter: [key(letter) for name, key in CIPHERS.items() if name != "backwards"]
+    for letter in map(chr, range(128))
+}
 
 
 class Script:
@@ -43,6 +53,7 @@ class Script:
         )
         # The decoder reads look-alikes too, but not those of a script that has no spaces.
         self.keys = CIPHERS | {"shapes": self._by_shape}
+        self.is_plain_word = Memo(_is_plain_word, parameters.longest_word, REMEMBERED_CHARACTERS)
         self.keys_of = Memo(self._keys_of, parameters.longest_word, REMEMBERED_CHARACTERS)
         self.chunk_cost = Memo(self._chunk_cost, parameters.longest_word, REMEMBERED_CHARACTERS)
 
@@ -52,9 +63,17 @@ class Script:
     def _keys_of(self, chunk: str) -> list[str]:
         """The keys that make a common word of a chunk that is none."""
         common, p = self.lexicon.common, self.parameters
+        if chunk in common:
+            return []
         core = _EDGES.sub("", chunk)
         if not p.shortest_enciphered <= len(core) <= p.longest_word or core.lower() in common:
             return []
+        if core.isascii():  # to rule all keys out at once is quicker
+            images = map(
+                "".join, zip(*map(_IMAGES.__getitem__, lower := core.lower()), strict=True)
+            )
+            if common.isdisjoint(images) and lower[::-1] not in common:
+                return []
         names = self.keys if _UNSPACED.search(core) else CIPHERS
         return [name for name in names if self.keys[name](core).lower() in common]
 
@@ -67,6 +86,11 @@ class Script:
 
 _EDGES = re.compile(r"^[!-/:-@]{1,3}|[!-/:-@]{1,3}$")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
+
+
+def _is_plain_word(chunk: str) -> bool:
+    """No encoding is made of such."""
+    return _PLAIN_WORD.fullmatch(chunk) is not None
 
 
 def _ranges(characters: str) -> str:

@@ -18,6 +18,7 @@ _DECORATED_NAME = re.compile(
     r"(?:(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN (?:CAPITAL|SMALL) LETTER|SMALL CAPITAL) (\w)$"
 )
 _LATIN_NAME = re.compile(r"LATIN .*\b(?:LETTER|CAPITAL) (?:\w+ )*?(\w)(?: WITH .*)?$")
+_MARK = regex.compile(r"\p{Mn}")
 _IDEOGRAPH = regex.compile(r"[\p{Han}\p{Hangul}\p{Yi}]")
 
 
@@ -50,7 +51,7 @@ def decorated() -> dict[str, str]:
 
 
 def without_marks(text: str) -> str:
-    bare = regex.sub(r"\p{Mn}", "", unicodedata.normalize("NFD", text))
+    bare = _MARK.sub("", unicodedata.normalize("NFD", text))
     return unicodedata.normalize("NFC", bare)
 
 

@@ -7,7 +7,6 @@ The odds that the word w at a token position replaced the candidate original c a
 P(w | c) comes from a lexicon, or is `typo_probability`. P(text) comes from the bigram model.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -34,6 +33,7 @@ from treated.detectors.combined.swap.language_model import (
     split_keys,
 )
 from treated.detectors.storage import read_fields, read_json, write_fields, write_json
+from treated.lazy import cached_property
 from treated.text import Edit, apply_edits, cased_like, token_columns
 
 
@@ -45,18 +45,22 @@ class Spelling:
     """Two words that are one edit apart share a form with at most one letter left out."""
 
     def __init__(
-        self, numbers: Mapping[str, int], longest_word: int, ordinary: Container[str] = ()
+        self, numbers: Mapping[str, int], lengths: range, ordinary: Container[str] = ()
     ) -> None:
         """The `ordinary` words are never typos."""
-        self._numbers, self._longest_word, self._ordinary = numbers, longest_word, ordinary
-        self._by_form: dict[str, list[str]] = defaultdict(list)
-        for word in numbers:
+        self._numbers, self._lengths, self._ordinary = numbers, lengths, ordinary
+
+    @cached_property
+    def _by_form(self) -> dict[str, tuple[str, ...]]:
+        by_form: dict[str, tuple[str, ...]] = {}
+        for word in self._numbers:
             for form in set(_shortened(word)):
-                self._by_form[form].append(word)
+                by_form[form] = (*by_form.get(form, ()), word)
+        return by_form
 
     def near(self, word: str) -> tuple[int, ...]:
         """The words that a deletion, insertion, substitution or transposition turns into `word`."""
-        if len(word) > self._longest_word or word in self._ordinary:
+        if len(word) not in self._lengths or word in self._ordinary:
             return ()
         others = set(chain.from_iterable(filter(None, map(self._by_form.get, _shortened(word)))))
         near = [self._numbers[other] for other in others if OSA.distance(word, other) == 1]
@@ -250,6 +254,7 @@ class PositionFinder:
 
 
 SOURCES = (*LEXICONS, "typo")
+_SOURCES = "swaps-and-typos.safetensors"
 FUNCTION_WORDS = 150  # stop words among this many of the likeliest words are never suspected
 TRUSTED_RANKS, TAIL_RANK = 20_000, 45_000  # later words of the list all count as equally rare
 
@@ -284,23 +289,27 @@ class NoisyChannel:
         swaps: SwapTable,
         parameters: SwapParameters,
         ordinary: Container[str] = (),
+        sources: SwapTable | None = None,
     ) -> None:
+        """`sources` is `swaps` with the typos, which take long to find."""
         self.words, self.function_words = words, function_words
         self.language_model, self.swaps = model, swaps
         self.numbers = {word: number for number, word in enumerate(words)}
         self.parameters = p = parameters
         common = {word: self.numbers[word] for word in _common_words(words, model, p)}
-        self._spelling = Spelling(common, p.longest_word, ordinary)
+        self._spelling = Spelling(common, range(p.shortest_typo, p.longest_word + 1), ordinary)
         self._positions = PositionFinder(self.numbers, common, function_words)
         is_rare = model.log_unigram < p.typo_log_probability
         self._unseen_is_rare = is_rare[UNSEEN]
-        typos = {
+        self._sources = sources or swaps.with_source(self._typos(is_rare), p.typo_probability)
+        self._totals = p.edit_rate * self._sources.chances.sum(1, dtype=np.float64)
+
+    def _typos(self, is_rare: NDArray[np.bool_]) -> dict[int, tuple[int, ...]]:
+        return {
             number: near
             for number in is_rare.nonzero()[0].tolist()
-            if "-" not in words[number] and (near := self._spelling.near(words[number]))
+            if "-" not in self.words[number] and (near := self._spelling.near(self.words[number]))
         }
-        self._sources = swaps.with_source(typos, p.typo_probability)
-        self._totals = p.edit_rate * self._sources.chances.sum(1, dtype=np.float64)
 
     @classmethod
     def fit(
@@ -390,13 +399,16 @@ class NoisyChannel:
         write_json(folder / "words.json", {"all": self.words, "function": self.function_words})
         write_fields(folder / "language-model.safetensors", self.language_model)
         write_fields(folder / "swaps.safetensors", self.swaps)
+        write_fields(folder / _SOURCES, self._sources)
 
     @classmethod
     def load(cls, folder: Path, parameters: SwapParameters, ordinary: Container[str] = ()) -> Self:
         words = read_json(folder / "words.json")
         model = read_fields(folder / "language-model.safetensors", LanguageModel)
         swaps = read_fields(folder / "swaps.safetensors", SwapTable)
-        return cls(words["all"], words["function"], model, swaps, parameters, ordinary)
+        stored = folder / _SOURCES
+        sources = read_fields(stored, SwapTable) if stored.exists() else None
+        return cls(words["all"], words["function"], model, swaps, parameters, ordinary, sources)
 
 
 def _common_words(words: list[str], model: LanguageModel, p: SwapParameters) -> list[str]:

@@ -20,6 +20,7 @@ from treated.detectors.combined.check import (
 from treated.detectors.combined.normalize.edits import outside_addresses
 from treated.detectors.combined.parameters import SwapParameters, restored
 from treated.detectors.combined.scorer import Scorer
+from treated.detectors.combined.surrogate import SurrogateClassifier
 from treated.detectors.combined.swap.auxiliary import AuxiliaryClassifiers
 from treated.detectors.combined.swap.channel import NoisyChannel, describe_lexicons, repair_by
 from treated.detectors.combined.swap.context import ContextModel
@@ -30,8 +31,8 @@ from treated.detectors.combined.swap.features import (
     TokenScorers,
     victim_outputs,
 )
-from treated.detectors.combined.swap.fitting import fit_parts
-from treated.detectors.storage import read_fields, write_fields
+from treated.detectors.combined.swap.fitting import FAST, MINOR, SLOW, Scorers, fit_parts
+from treated.detectors.storage import read_fields, read_json, write_fields, write_json
 from treated.text import Edit, apply_edits, first_texts
 
 FEWEST_ATTACKS = 10
@@ -43,7 +44,7 @@ _AUXILIARY = "opinions.safetensors"
 _ADVERSARIAL_SCORER = "planted-judge.safetensors"
 _SWAPPED_SCORER = "garbled-judge.safetensors"
 _TEXT_SCORER = "text-judge.safetensors"
-_PROOFREADER = "proofreader"
+_PROOFREADER, _FIRST, _FLOOR = "proofreader", "before-proofreader", "floor.json"
 
 
 @dataclass(frozen=True)
@@ -54,22 +55,33 @@ class SwapCheck(Check):
         score = monotone MLP(token scores, margins of the text as given and as restored)
 
     Its numbers are the `SwapParameters` of `extractor.channel`.
+
+    Attributes:
+        first: The same check without the proofreader, which is slow.
+        floor: The proofreader reads only texts to which `first` gives more.
     """
 
     name, weight, protecting_weight = "swap", 0.41, 0.05
+    effort = 6
 
     extractor: FeatureExtractor
     token_scorers: TokenScorers
     text_scorer: Scorer
+    first: "SwapCheck | None" = None
+    floor: float = 0.0
 
     @classmethod
     def fit(cls, fitting: CheckData) -> Self:
-        data = fitting.data
-        extractor, token_scorers, text_scorer, attacks = fit_parts(
-            fitting.analyzer.classifier, data, SwapParameters(), _no_typos(fitting.analyzer)
+        data, analyzer = fitting.data, fitting.analyzer
+        victim, budget = analyzer.classifier, FAST if analyzer.classifier.cheap_queries else SLOW
+        if fitting.surrogate and analyzer.is_one_sided:  # its small share would not repay queries
+            victim, budget = SurrogateClassifier(fitting.surrogate, analyzer.words, victim), MINOR
+        extractor, scorers, attacks, first = fit_parts(
+            victim, data, budget, SwapParameters(), _no_typos(analyzer)
         )
-        check = cls(extractor, token_scorers, text_scorer)
-        if fitting.analyzer.is_one_sided:
+        check = cls(extractor, *scorers)
+        check = check._behind(*first) if first else check
+        if analyzer.is_one_sided:
             # Typos are the disguise check's. With no synonyms for its words, this one adds nothing.
             attacks = [each for each in attacks if each.source in data.lexicons]
         if len(texts := [each.text for each in attacks[:MOST_ATTACKS]]) >= FEWEST_ATTACKS:
@@ -81,6 +93,27 @@ class SwapCheck(Check):
         return check
 
     def inquire_all(
+        self, texts: Sequence[AnalyzedText], prediction: Prediction
+    ) -> Inquiry[list[Finding]]:
+        if not self.first:
+            return self._inquiry(texts, prediction)
+        cheap = self.first.inquire_all(texts, prediction)
+        found = cheap.conclude(prediction.rows(list(cheap.owners)))
+        if not (rows := [row for row, each in enumerate(found) if each.score > self.floor]):
+            return Inquiry([], lambda _: found)
+        full = self._inquiry([texts[row] for row in rows], prediction.rows(rows))
+
+        def conclude(answers: Prediction) -> list[Finding]:
+            proofread = dict(zip(rows, full.conclude(answers), strict=True))
+            return [proofread.get(row, each) for row, each in enumerate(found)]
+
+        return Inquiry(full.questions, conclude, [rows[at] for at in full.owners])
+
+    def _behind(self, scorers: Scorers, floor: float) -> Self:
+        first = SwapCheck(replace(self.extractor, proofreader=None), *scorers)
+        return replace(self, first=first, floor=floor)
+
+    def _inquiry(
         self, texts: Sequence[AnalyzedText], prediction: Prediction
     ) -> Inquiry[list[Finding]]:
         classifier = texts[0].analyzer.classifier
@@ -96,7 +129,7 @@ class SwapCheck(Check):
             scores = self.text_scorer(restorations.features(after)).tolist()
             return [Finding(score, partial(repair, row)) for row, score in enumerate(scores)]
 
-        return Inquiry(restorations.questions, conclude)
+        return Inquiry(restorations.questions, conclude, restorations.changed)
 
     def _familiar(self, text: AnalyzedText) -> str:
         """The text, without its foreign or styled words if they are many: all would look swapped.
@@ -149,9 +182,11 @@ class SwapCheck(Check):
         write_fields(folder / _AUXILIARY, self.extractor.auxiliary)
         if self.extractor.proofreader:
             self.extractor.proofreader.save(folder / _PROOFREADER)
-        write_fields(folder / _ADVERSARIAL_SCORER, self.token_scorers.adversarial)
-        write_fields(folder / _SWAPPED_SCORER, self.token_scorers.swapped)
-        write_fields(folder / _TEXT_SCORER, self.text_scorer)
+        _write_scorers(folder, self)
+        if self.first:
+            (folder / _FIRST).mkdir(exist_ok=True)
+            _write_scorers(folder / _FIRST, self.first)
+            write_json(folder / _FIRST / _FLOOR, self.floor)
         return asdict(self.extractor.channel.parameters)
 
     @classmethod
@@ -178,11 +213,22 @@ class SwapCheck(Check):
             read_fields(folder / _AUXILIARY, AuxiliaryClassifiers),
             proofreader,
         )
-        token_scorers = TokenScorers(
-            adversarial=read_fields(folder / _ADVERSARIAL_SCORER, Scorer),
-            swapped=read_fields(folder / _SWAPPED_SCORER, Scorer),
-        )
-        return cls(extractor, token_scorers, read_fields(folder / _TEXT_SCORER, Scorer))
+        check, first = cls(extractor, *_read_scorers(folder)), folder / _FIRST
+        if first.exists():
+            return check._behind(_read_scorers(first), read_json(first / _FLOOR))
+        return check
+
+
+def _write_scorers(folder: Path, check: SwapCheck) -> None:
+    write_fields(folder / _ADVERSARIAL_SCORER, check.token_scorers.adversarial)
+    write_fields(folder / _SWAPPED_SCORER, check.token_scorers.swapped)
+    write_fields(folder / _TEXT_SCORER, check.text_scorer)
+
+
+def _read_scorers(folder: Path) -> Scorers:
+    names = _ADVERSARIAL_SCORER, _SWAPPED_SCORER, _TEXT_SCORER
+    adversarial, swapped, text = (read_fields(folder / name, Scorer) for name in names)
+    return Scorers(TokenScorers(adversarial, swapped), text)
 
 
 def _parts(texts: Sequence[str]) -> Iterator[slice]:

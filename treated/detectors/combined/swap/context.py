@@ -12,7 +12,7 @@ from treated.detectors.combined.swap.channel import Positions
 from treated.lazy import cached_property
 from treated.products import product
 
-WIDTH, HIDDEN = 48, 128
+WIDTH, HIDDEN, AT_ONCE = 48, 128, 2048
 CONTEXT_MOST_STEPS, CONTEXT_BATCH = 800, 256
 CONTEXT_LEARNING_RATE, WEIGHT_DECAY = 0.015, 0.1
 INITIAL_SPREADS = 0.3, 0.07, 0.01, 0.07  # of the projection, then of each layer
@@ -59,15 +59,26 @@ class ContextModel:
         first, after = positions.first, positions.after
         # Two places beyond a text lies the next one's boundary.
         neighbours = stream.take(np.array([first - 2, first - 1, after, after + 1]).T, mode="clip")
-        around = self._codes.take(neighbours, axis=0).reshape(-1, len(self.inner))
-        hidden = product(around, self.inner)
-        hidden += self.inner_bias
-        expected = product(np.maximum(hidden, 0, out=hidden), self.outer)
-        return np.einsum("wd,wd->w", expected.take(owners, axis=0), self._codes.take(words, axis=0))
+        expected = np.empty((len(first), self.outer.shape[1]), np.float32)
+        found = np.empty(len(words), np.float32)
+        for part in _blocks(len(first)):
+            around = self._codes.take(neighbours[part], axis=0).reshape(-1, len(self.inner))
+            hidden = product(around, self.inner)
+            hidden += self.inner_bias
+            expected[part] = product(np.maximum(hidden, 0, out=hidden), self.outer)
+        for part in _blocks(len(words)):
+            codes = self._codes.take(words[part], axis=0)
+            found[part] = np.einsum("wd,wd->w", expected.take(owners[part], axis=0), codes)
+        return found
 
     @cached_property
     def _codes(self) -> Singles:
         return self.codes.astype(np.float32)
+
+
+def _blocks(size: int) -> list[slice]:
+    """So that a long text takes little memory."""
+    return [slice(start, start + AT_ONCE) for start in range(0, size, AT_ONCE)]
 
 
 def gradients(

@@ -350,20 +350,20 @@ class Restorations:
             kept.append((rows, features.targets, features.proofreader_scores, *features.outputs))
         joined: list[Any] = [np.concatenate(own) for own in zip(*kept, strict=True)]
         self._summaries, self._targets, self.proofreader_scores, *outputs = joined
-        self._outputs = VictimOutputs(*outputs)
-        self._changed = [row for row, own in enumerate(self._suspicions) if own]
+        self.outputs = VictimOutputs(*outputs)
+        self.changed = [row for row, own in enumerate(self._suspicions) if own]
         self.restored = texts
-        for row in self._changed:
+        for row in self.changed:
             self.restored[row] = apply_edits(texts[row], self.edits(row))
 
     @property
     def questions(self) -> list[str]:
-        return [self.restored[row] for row in self._changed]
+        return [self.restored[row] for row in self.changed]
 
     def restored_scores(self, answers: Prediction) -> Floats:
         """The victim's `class_scores` for every restored text, given its answers to `questions`."""
-        scores = self._outputs.scores.copy()
-        scores[self._changed] = class_scores(answers, self._parameters)
+        scores = self.outputs.scores.copy()
+        scores[self.changed] = class_scores(answers, self._parameters)
         return scores
 
     def edits(self, row: int, probability: float = 0.0) -> list[Edit]:
@@ -373,5 +373,5 @@ class Restorations:
     def features(self, restored_scores: Floats) -> Floats:
         """[texts, TEXT_PRIOR]."""
         columns = dict(zip(_OWN, self._summaries.T, strict=True))
-        columns |= victim_features(self._outputs, self._targets, restored_scores)
+        columns |= victim_features(self.outputs, self._targets, restored_scores)
         return np.array([columns[name] for name in TEXT_PRIOR]).T

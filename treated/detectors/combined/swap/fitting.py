@@ -1,11 +1,12 @@
 """Fits the swap check from clean texts, within a budget of victim queries."""
 
 from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from treated.classifiers.base import Classifier, Ints, Singles
+from treated.classifiers.base import Classifier, Floats, Ints, Singles
 from treated.console import steps
 from treated.data import lexicons
 from treated.detectors.base import FitData
@@ -36,6 +37,7 @@ from treated.detectors.combined.swap.synthetic_attacks import (
 TOKEN_SCORER_WIDTH, TOKEN_SCORER_DECAY = 24, 5
 TEXT_SCORER_WIDTH, TEXT_SCORER_DECAY = 8, 1.5
 SWAPPED_WEIGHT = 0.3  # of a text with random swaps, where a successful attack has 1
+UNPROOFREAD = 0.01  # the share of synthetic attacks that the cheap scorers may keep from it
 MARGIN_SCALE = 3  # see `_probability_correct`
 
 
@@ -47,15 +49,30 @@ class Budget(NamedTuple):
 
 
 FAST = Budget(3_000_000, Limit(1000, 200_000), Limit(1500, 150_000), Limit(800, 70_000))
-SLOW = Budget(100_000, Limit(500, 20_000), Limit(300, 10_000), Limit(300, 10_000))
+SLOW = Budget(100_000, Limit(500, 20_000), Limit(300, 10_000, 2), Limit(300, 10_000, 2))
+MINOR = Budget(100_000, Limit(250, 10_000), Limit(150, 5_000), Limit(100, 4_000))
+
+
+class Scorers(NamedTuple):
+    tokens: TokenScorers
+    text: Scorer
+
+
+class SwapParts(NamedTuple):
+    extractor: FeatureExtractor
+    scorers: Scorers
+    attacks: list[SyntheticText]  # those that fooled the victim
+    first: tuple[Scorers, float] | None  # without the proofreader, and the score that calls it
 
 
 def fit_parts(
-    classifier: Classifier, data: FitData, parameters: SwapParameters, ordinary: Container[str] = ()
-) -> tuple[FeatureExtractor, TokenScorers, Scorer, list[SyntheticText]]:
-    """The last two are the text scorer, and the attacks that it learnt from."""
+    classifier: Classifier,
+    data: FitData,
+    budget: Budget,
+    parameters: SwapParameters,
+    ordinary: Container[str] = (),
+) -> SwapParts:
     random = np.random.default_rng(data.seed)
-    budget = FAST if classifier.cheap_queries else SLOW
     rows = random.permutation(len(data.corpus))
     held_out = [data.validation[row] for row in random.permutation(len(data.validation))]
     if data.proofreader is not None:  # refuse a bad one before the long work
@@ -63,7 +80,7 @@ def fit_parts(
 
         open_masked_model(data.proofreader)
 
-    with steps("Fitting the swap check", 8 + (data.proofreader is not None)) as begin:
+    with steps("Fitting the swap check", 7 + 2 * (data.proofreader is not None)) as begin:
         extractor, tables = _fit_extractor(
             classifier, data, rows, budget, parameters, ordinary, begin
         )
@@ -73,30 +90,54 @@ def fit_parts(
         attacked = attacked_texts(attacker, clean, budget.attacked)
         begin("random swaps")
         swapped = swapped_texts(attacker, clean, budget.swapped)
+        begin("scorers")
+        texts, first = (clean, attacked, swapped), None
+        scorers, _ = _fit_scorers(extractor, texts, classifier, data.seed)
+        if extractor.proofreader:
+            begin("scorers without the proofreader")
+            plain = replace(extractor, proofreader=None)
+            again = [[_seen_by(plain, text) for text in own] for own in texts]
+            cheap, scores = _fit_scorers(plain, again, classifier, data.seed, asking=False)
+            first = (cheap, float(np.quantile(scores, UNPROOFREAD))) if len(scores) else None
+    return SwapParts(extractor, scorers, [t.truth for t in attacked if t.truth.fooled], first)
 
-        begin("token scorers")
-        scorers = TokenScorers(
-            adversarial=_fit_token_scorer(clean + attacked, data.seed),
-            swapped=_fit_token_scorer(clean + swapped, data.seed),
-        )
-        begin("text scorer")
-        fooled = [text for text in attacked if text.truth.fooled]
-        scored = [ScoredTokens.of(text.features, scorers) for text in clean + fooled + swapped]
-        weights = [*map(_probability_correct, clean), *[1] * len(fooled)]
-        weights += [SWAPPED_WEIGHT] * len(swapped)
-        restorations = Restorations(scored, extractor.channel, classifier.unknown_token)
+
+def _fit_scorers(
+    extractor: FeatureExtractor,
+    texts: Sequence[list[TrainingText]],
+    classifier: Classifier,
+    seed: int,
+    asking: bool = True,
+) -> tuple[Scorers, Floats]:
+    """With the scores of the attacks that fooled. Unless `asking`, restoring changes no answer."""
+    clean, attacked, swapped = texts
+    tokens = TokenScorers(
+        adversarial=_fit_token_scorer(clean + attacked, seed),
+        swapped=_fit_token_scorer(clean + swapped, seed),
+    )
+    fooled = [text for text in attacked if text.truth.fooled]
+    scored = [ScoredTokens.of(text.features, tokens) for text in clean + fooled + swapped]
+    weights = [*map(_probability_correct, clean), *[1] * len(fooled)]
+    weights += [SWAPPED_WEIGHT] * len(swapped)
+    restorations = Restorations(scored, extractor.channel, classifier.unknown_token)
+    after = restorations.outputs.scores
+    if asking:
         after = restorations.restored_scores(classifier.predict(restorations.questions))
-        text_scorer = Scorer.fit(
-            restorations.features(after),
-            np.arange(len(scored)) >= len(clean),
-            np.array(weights),
-            prior=np.array(list(TEXT_PRIOR.values())),
-            width=TEXT_SCORER_WIDTH,
-            decay=TEXT_SCORER_DECAY,
-            monotone=True,
-            seed=data.seed,
-        )
-    return extractor, scorers, text_scorer, [text.truth for text in fooled]
+    text = Scorer.fit(
+        features := restorations.features(after),
+        np.arange(len(scored)) >= len(clean),
+        np.array(weights),
+        prior=np.array(list(TEXT_PRIOR.values())),
+        width=TEXT_SCORER_WIDTH,
+        decay=TEXT_SCORER_DECAY,
+        monotone=True,
+        seed=seed,
+    )
+    return Scorers(tokens, text), text(features)[len(clean) :][: len(fooled)]
+
+
+def _seen_by(extractor: FeatureExtractor, text: TrainingText) -> TrainingText:
+    return TrainingText(extractor(text.features.encoded, text.features.outputs, []), text.truth)
 
 
 def _fit_extractor(

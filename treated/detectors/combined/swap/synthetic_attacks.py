@@ -214,6 +214,7 @@ FLUENT_TOLERANCE, RANDOM_SWAP_TOLERANCE = (2, 7), (4, 12)
 class Limit(NamedTuple):
     texts: int
     tokens: int
+    turns: int = 100  # how often one text may be used
 
 
 class TrainingText(NamedTuple):
@@ -270,7 +271,7 @@ def _in_turn(
     """Every text is paired with one plan before any is paired with a second."""
     pairs = (
         (text.features, plans[(place + turn) % len(plans)])
-        for turn in range(len(plans))
+        for turn in range(min(len(plans), limit.turns))
         for place, text in enumerate(clean)
     )
     tokens = 0
