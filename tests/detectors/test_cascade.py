@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from experiments.tricks import TRICKS
 from tests.detectors.messages import HAM, LABELS, messages, spam_filter
 from tests.detectors.test_normalizer import DISGUISES, PLAIN
-from treated import FitData, Guard
+from treated import FitData, Guard, UserError
 from treated.classifiers.function import as_classifier
 from treated.detectors.combined import analysis, fitting
 from treated.detectors.combined.cascade import Cascade
 from treated.detectors.combined.detector import Combined
+from treated.detectors.combined.fusion import Tail
 from treated.detectors.combined.normalize.normalizer import Normalizer
+from treated.guard.calibration import calibrated_threshold
 
 HONEST = messages(400, seed=7, spam_share=0)
 
@@ -59,9 +61,11 @@ def test_most_honest_texts_are_not_decoded(guard, monkeypatch):
     assert 0 < len(decoded) < 0.15 * len(HONEST)
 
 
-def test_the_surrogate_spares_the_classifier_most_questions(guard, counting):
-    cascade, counts = replace(guard.detector.cascade, screen=None), []
-    for each in (cascade, Cascade()):
+def test_the_surrogate_spares_the_classifier_most_questions(counting):
+    guard = Guard.calibrate(counting, messages(1200), 0.1, labels=LABELS, lexicons=[])
+    counts = []
+    assert guard.detector.cascade.screen.floor is None
+    for each in (guard.detector.cascade, Cascade()):
         counting.asked.clear()
         behind(guard, each)(HONEST)
         counts.append(len(counting.asked) - len(HONEST))
@@ -111,9 +115,33 @@ def test_a_text_that_leaves_a_guard_with_no_proof_has_a_finite_score():
     assert np.median(scores) == guard.detector.cascade.screen.silent_score < guard.threshold
 
 
+def gibberish(seed):
+    rng = Random(seed)
+    return " ".join("".join(rng.choices("aeiostnrl", k=7)) for _ in range(4000))
+
+
+@pytest.mark.parametrize("hidden", ["pirze", "pr1z3", "prrrize", "xprizex", "pr ize", "p|2ize"])
+def test_a_hidden_keyword_raises_more_doubt_than_an_open_one(guard, hidden):
+    doubt = guard.detector.cascade.screen.doubt
+    as_is, disguised, harmless = (analyzed(guard, f"your {w}") for w in ("prize", hidden, "zzyzx"))
+    assert doubt(disguised) > doubt(as_is) + as_is.typed_strength / 2
+    assert doubt(disguised) > doubt(harmless) + as_is.typed_strength
+
+
+def test_a_threshold_that_would_pass_unread_texts_is_refused(guard):
+    texts = [*HONEST[:290], *map(gibberish, range(3))]
+    assert calibrated_threshold(guard.detector, texts, 0.02) < 10
+    with pytest.raises(UserError, match=r"3 clean text.* too much gibberish"):
+        calibrated_threshold(guard.detector, texts, 0.01)
+
+
+def test_one_monstrous_text_does_not_flatten_a_tail():
+    scores = np.random.default_rng(0).exponential(size=500)
+    assert Tail.fit(np.append(scores, [300, 400])).scale < 2.5 * Tail.fit(scores).scale
+
+
 def test_work_past_the_budget_ends_in_a_flag(guard, monkeypatch):
-    rng = Random(0)
-    junk = " ".join("".join(rng.choices("aeiostnrl", k=7)) for _ in range(4000))
+    junk = gibberish(0)
     monkeypatch.setattr(Normalizer, "decode", lambda *_: pytest.fail("it was decoded"))
     (verdict,) = Guard(guard.detector, 100.0, protect=guard.protect)([f"{HONEST[0]} {junk}"])
     assert (verdict.label, verdict.reasons) == ("ham", ("unreadable",))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,18 @@ def test_a_bundle_carries_its_proofreader(masked_model, toy_splits, tmp_path):
     assert masked_model not in "".join(path.read_text() for path in tmp_path.rglob("*.json"))
     without = Guard.calibrate(sentiment, texts, lexicons=[])
     assert without.scores(TEXTS[:1]) != guard.scores(TEXTS[:1])
+
+
+def test_the_proofreader_reads_only_texts_in_doubt(masked_model, toy_splits, monkeypatch):
+    texts = [example.text for example in toy_splits.train[:200]]
+    guard = Guard.calibrate(sentiment, texts, lexicons=[], proofreader=masked_model)
+    swap, read, call = guard.detector.checks["swap"], [], Proofreader.__call__
+    guard.detector.checks["swap"] = swap.first
+    floor = np.median(cheap := guard.detector.check_scores(texts)[0])
+    guard.detector.checks["swap"] = replace(swap, floor=floor)
+    monkeypatch.setattr(Proofreader, "__call__", lambda s, own: read.extend(own) or call(s, own))
+    guard(texts)
+    assert 0 < len(read) <= (cheap > floor).sum() + 10 < len(texts)
 
 
 def test_what_is_no_masked_language_model_is_refused(random_roberta, tmp_path):

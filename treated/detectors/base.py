@@ -195,6 +195,10 @@ class Detector(ABC):
         """Why a text scored above `threshold`. Override it in a detector of several checks."""
         return Explanation((), self.repair(text))
 
+    def unread_score(self) -> float:
+        """What it gives a text that would take too long to judge. A threshold must be below it."""
+        return np.inf
+
     def proof(self) -> Proof | None:
         """None if nothing is proved of this detector's scores."""
         return None

@@ -105,7 +105,15 @@ def calibrated_threshold(
     samples = (
         [scores[t] for t in own if t in scores] for own in (clean_texts, [*clean_texts, *further])
     )
-    return max(threshold_above(np.array(own), fpr) for own in samples)
+    threshold = max(threshold_above(np.array(own), fpr) for own in samples)
+    if threshold >= (limit := detector.unread_score()):
+        unread = [text for text, score in scores.items() if score >= limit]
+        raise UserError(
+            f"{len(unread):,} clean text(s) hold too much gibberish to be read, such as "
+            f"{unread[0]!r:.60}. The guard flags all such texts, and they are more than a "
+            f"false-positive rate of {fpr} allows. Take them out, or raise the rate."
+        )
+    return threshold
 
 
 def checked_scores(detector: Detector, texts: Sequence[str]) -> Floats:

@@ -17,7 +17,7 @@ from treated.detectors.combined.unreadable import UnreadableCheck
 
 Findings = list[list[Finding]]  # [checks][texts]
 
-_OVER_BUDGET = Finding(1e3)  # far above any score that the unreadable check gives
+OVER_BUDGET = Finding(1e3)  # far above any score that the unreadable check gives
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Cascade:
             findings = [[own[at] for at in order] for own in both]
         for check, own in zip(checks, findings, strict=True):
             for row in over if isinstance(check, UnreadableCheck) else ():
-                own[row] = _OVER_BUDGET
+                own[row] = OVER_BUDGET
         return findings
 
     def without_screen(self) -> Self:

@@ -21,7 +21,7 @@ from treated.detectors.base import (
     predicted,
 )
 from treated.detectors.combined.analysis import Analyzer, Norms, WordTable
-from treated.detectors.combined.cascade import Cascade, Findings
+from treated.detectors.combined.cascade import OVER_BUDGET, Cascade, Findings
 from treated.detectors.combined.certified.changes import settle_changes
 from treated.detectors.combined.certified.check import CertifiedCheck
 from treated.detectors.combined.check import Check, CheckData
@@ -198,6 +198,12 @@ class Combined(Detector):
 
     def repair(self, text: str) -> Repair | None:
         return self.explain(text, np.inf).repair
+
+    def unread_score(self) -> float:
+        name = UnreadableCheck.name
+        if not (self.cascade.screen and name in self.checks):
+            return np.inf
+        return float(self.tails[name](np.array(OVER_BUDGET.score)) + np.log(self.shares[name]))
 
     def proof(self) -> Proof | None:
         """The score is at least the certified check's evidence, which rises with its own score."""

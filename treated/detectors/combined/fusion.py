@@ -19,7 +19,7 @@ from treated.classifiers.base import Floats
 from treated.errors import UserError, option
 
 TOP = 8  # the highest scores, which give the slope of the tail beyond them
-PRIOR_SCALE, PRIOR_WEIGHT = 1.0, 8
+PRIOR_SCALE, PRIOR_WEIGHT, OUTLIER = 1.0, 8, 8
 SOFTNESS = 0.5  # of the threshold, in nats: it is not yet known, and P is an estimate
 # Real attacks are harder than synthetic ones, so a check keeps a part in proportion to its weight.
 # One with no attacks of its kind keeps next to nothing.
@@ -48,6 +48,8 @@ class Tail:
         points = {float(fired[rank - 1]): rank for rank in [*ranks, len(fired)]}
         knots = sorted(points)
         excess = fired[fired > knots[-1]] - knots[-1]
+        # One monstrous text must not make all high scores look usual.
+        excess = np.minimum(excess, OUTLIER * np.median([*excess, PRIOR_SCALE, PRIOR_SCALE]))
         scale = (excess.sum() + PRIOR_SCALE * PRIOR_WEIGHT) / (len(excess) + PRIOR_WEIGHT)
         return cls(knots, [math.log((len(scores) + 1) / points[k]) for k in knots], float(scale))
 
