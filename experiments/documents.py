@@ -10,6 +10,7 @@ from experiments.tables import (
     cells,
     deployment,
     evasion,
+    guard_speed,
     headline,
     mlmd,
     overview,
@@ -73,7 +74,7 @@ _TABLES: dict[str, Callable[..., str]] = {
     "no-options": unseen.no_options,
     "unusual-traffic": unseen.unusual,
     "evasion-adaptive": evasion.adaptive,
-    "evasion-lengths": evasion.lengths,
+    "guard-costs": guard_speed.costs,
     "evasion-hardware": evasion.hardware,
     "machines": cells.machines,
 }

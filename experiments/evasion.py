@@ -16,8 +16,8 @@ from typing import Any
 
 from numpy.random import default_rng
 
+from experiments import evasion_adaptive as adaptive
 from experiments import evasion_unseen as unseen
-from experiments.evasion_lengths import seconds_by_kind
 from experiments.evasion_texts import honest_kinds
 from experiments.evasion_victims import Cell, open_cell
 from experiments.tables.cells import SEEDS
@@ -39,7 +39,6 @@ SIZES = {"sms-spam": (50, 20), "offensive": (30, 10), "prompts": (10, 5), "tweet
 SIZES |= {"tweets-ar": (30, 10), "mail": (5, 3)}
 TRICK_TEXTS, SCRIPT_TEXTS = 10, 50
 TRANSFORMER_TEXTS, TRANSFORMER_TRICK_TEXTS, TRANSFORMER_RETRIED = 20, 3, 10
-ADAPTIVE_TEXTS, ADAPTIVE_QUERIES = 17, 600  # for each of its two searches
 
 _cell = lru_cache(maxsize=1)(open_cell)
 
@@ -121,14 +120,6 @@ def transformer(config: str) -> Part:
     }
 
 
-def adaptive(cell: Cell) -> Part:
-    """`disguise`, with the guard's scores to steer by."""
-    spec = AttackSpec("disguise", "adaptive", seed=cell.seed, query_budget=ADAPTIVE_QUERIES)
-    attacker = Attacker(spec, cell.victim, cell.guard, background=cell.background)
-    rows = list(map(attacker, cell.caught[:ADAPTIVE_TEXTS]))
-    return {"outcomes": [row.outcome for row in rows], "queries": [row.queries for row in rows]}
-
-
 def no_options(cell: Cell) -> Part:
     plain = unseen.with_no_options(cell)
     noisy = noisy_hate(plain) if cell.splits.name == "offensive" else None
@@ -147,13 +138,11 @@ _PARTS: dict[str, tuple[Callable[[Cell], Part], Sequence[str]]] = {
         lambda c: unseen.tricked(c, OF_SCRIPTS[c.splits.name], SCRIPT_TEXTS),
         [*OF_SCRIPTS],
     ),
-    "retry": (
-        lambda c: unseen.retried(c, longer=unseen.RETRIED_LONGER * (c.seed == 0)),
-        ["sms-spam", "prompts"],
-    ),
+    "retry": (partial(unseen.retried, longer=unseen.RETRIED_LONGER), ["sms-spam", "prompts"]),
     "no-options": (no_options, ["sms-spam", "offensive"]),
     "unusual": (unseen.unusual_traffic, ["sms-spam", "prompts"]),
-    "adaptive": (adaptive, ["sms-spam"]),
+    "adaptive": (adaptive.steered, ["sms-spam"]),
+    "aimed": (partial(adaptive.steered, by_screen=True), ["sms-spam"]),
 }
 
 
@@ -171,7 +160,6 @@ def parts() -> Iterator[tuple[str, Callable[[], Part]]]:
                     f"{name}/{config}/{victim}-{seed}",
                     partial(_in_cell, each, config, victim, seed),
                 )
-    yield "lengths", lambda: {"seconds": seconds_by_kind(_cell("sms-spam", "cnn", 0))}
     yield "sms-spam/distilbert-0", partial(transformer, "sms-spam")
 
 

@@ -3,7 +3,7 @@ sender who retries, a guard with no options, and unusual honest traffic."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from itertools import compress, islice
 from random import Random
 from typing import Any
 from unittest.mock import patch
@@ -96,12 +96,14 @@ def retried(cell: Cell, texts: int = RETRIED, longer: int = 0) -> Part:
     for at, example in enumerate(cell.caught[:texts]):
         allowed, first = MANY_TRIES if at < longer else TRIES, None
         attempts = Retry().attempts(example.text, default_rng([cell.seed, at]), harmless)
-        for number, text in enumerate(islice(attempts, allowed), 1):
+        tries = list(islice(attempts, allowed))
+        for start in range(0, allowed, TRIES):
+            batch = tries[start : start + TRIES]
             # The proof's bound on this very text spares most of the later tries their scoring.
-            if number > TRIES and proof.least_scores([text]).min() > cell.guard.threshold:
-                continue
-            if cell.outcomes([text])["through"]:
-                first = number
+            unproved = proof.least_scores(batch).min(1) <= cell.guard.threshold
+            evaded = cell.unprotected(list(compress(batch, unproved)) if start else batch)
+            if through := list(compress(evaded, cell.guard.scores(evaded) <= cell.guard.threshold)):
+                first = start + batch.index(through[0]) + 1
                 break
         found.append({"first": first, "allowed": allowed})
     return {"texts": found}

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
-from statistics import median
+from itertools import product
 from typing import Any
 
 from scipy.stats import binomtest
@@ -25,6 +25,7 @@ _ALL = (
     "encoding",
     "markup",
 )
+_AIMS = {"adaptive": "The score", "aimed": "The screen's doubt"}
 FAMILIES = {
     "sms-spam": _ALL,
     "offensive": _ALL,
@@ -153,24 +154,16 @@ def guards() -> str:
 
 def adaptive() -> str:
     rows = []
-    for victim, title in VICTIMS.items():
-        parts = kept_parts(f"adaptive/*/{victim}-*")
+    for (victim, title), (name, aim) in product(VICTIMS.items(), _AIMS.items()):
+        parts = kept_parts(f"{name}/*/{victim}-*")
         if ends := [end for part in parts for end in part["outcomes"]]:
             through = ends.count("success")
             low, high = binomtest(through, len(ends)).proportion_ci(method="wilson")
             share = f"{100 * through / len(ends):.0f} [{100 * low:.0f}, {100 * high:.0f}]"
-            queries = median(count for part in parts for count in part["queries"])
-            rows.append([title, f"{through} of {len(ends)}", share, f"{queries:,.0f}"])
-    return table(["Victim", "Through", "Percent, with a 95% interval", "Median queries"], rows)
-
-
-def lengths() -> str:
-    rows = [
-        [kind, f"{short:.2f}", f"{long:.1f}", f"{long / short:.1f}"]
-        for part in kept_parts("lengths")
-        for kind, (short, long) in part["seconds"].items()
-    ]
-    return table(["Text", "100,000 characters", "1,000,000 characters", "Ratio"], rows)
+            gained = sum(part["gained"] for part in parts)
+            rows.append([title, aim, f"{through} of {len(ends)}", share, gained])
+    header = ["Victim", "Steers by", "Through", "Percent, with a 95% interval"]
+    return table([*header, "Of those, flagged without the cascade"], rows)
 
 
 def hardware() -> str:

@@ -70,7 +70,7 @@ def retries() -> str:
 
 
 def no_options() -> str:
-    rows = [
+    rows: list[tuple[str, str, Callable[[Any], Iterable[dict[str, int]]], str]] = [
         ("SMS spam with six honest messages added", "sms-spam", lambda p: [p["padded"]], "through"),
         ("People's misspellings (NoisyHate)", "offensive", lambda p: [p["noisyhate"]], "through"),
         ("False alarms on SMS, at 1%", "sms-spam", lambda p: p["honest"].values(), "flagged"),
@@ -79,8 +79,8 @@ def no_options() -> str:
     return table(
         ["", *VICTIMS.values()],
         (
-            [title, *(_cell(f"no-options/{config}/{victim}-*", *figure) for victim in VICTIMS)]
-            for title, config, *figure in rows
+            [title, *(_cell(f"no-options/{config}/{victim}-*", counts, key) for victim in VICTIMS)]
+            for title, config, counts, key in rows
         ),
     )
 
