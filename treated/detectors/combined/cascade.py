@@ -108,10 +108,9 @@ def _provisional(
     answers, raised = surrogate.answers(inquiry.questions, owners)
     scores = np.array([each.score for each in inquiry.conclude(Prediction(raised))])
     promise = list(map(_promise, owners, raised))
-    order = np.lexsort((np.negative(promise), inquiry.owners))
-    rows = np.take(np.array(inquiry.owners, int), order)
-    places = np.empty(len(order), int)
-    places[order] = np.arange(len(order)) - rows.searchsorted(rows)
+    rows = np.array(inquiry.owners, int)
+    order, places = np.lexsort((-np.array(promise), rows)), np.empty_like(rows)
+    places[order] = np.arange(len(rows)) - rows[order].searchsorted(rows[order])
     return answers, scores, places >= surrogate.most_asked
 
 
