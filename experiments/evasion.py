@@ -138,7 +138,10 @@ _PARTS: dict[str, tuple[Callable[[Cell], Part], Sequence[str]]] = {
         lambda c: unseen.tricked(c, OF_SCRIPTS[c.splits.name], SCRIPT_TEXTS),
         [*OF_SCRIPTS],
     ),
-    "retry": (partial(unseen.retried, longer=unseen.RETRIED_LONGER), ["sms-spam", "prompts"]),
+    "retry": (
+        lambda c: unseen.retried(c, longer=unseen.RETRIED_LONGER * (c.seed == 0)),
+        ["sms-spam", "prompts"],
+    ),
     "no-options": (no_options, ["sms-spam", "offensive"]),
     "unusual": (unseen.unusual_traffic, ["sms-spam", "prompts"]),
     "adaptive": (adaptive.steered, ["sms-spam"]),
@@ -155,7 +158,7 @@ def parts() -> Iterator[tuple[str, Callable[[], Part]]]:
         if config != "mail" or (seed, victim) == (0, "tfidf"):  # its texts are long
             yield f"{config}/{victim}-{seed}", partial(families, config, victim, seed)
         for name, (each, configs) in _PARTS.items():
-            if config in configs:
+            if config in configs and not (name == "aimed" and seed):
                 yield (
                     f"{name}/{config}/{victim}-{seed}",
                     partial(_in_cell, each, config, victim, seed),

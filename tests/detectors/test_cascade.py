@@ -128,6 +128,11 @@ def test_a_hidden_keyword_raises_more_doubt_than_an_open_one(guard, hidden):
     assert doubt(disguised) > doubt(harmless) + as_is.typed_strength
 
 
+def test_a_cipher_in_digits_does_not_leave(guard):
+    digits = " ".join(f"{ord(each) * 7919:08d}" for each in PLAIN)
+    assert not guard.detector.cascade.screen.is_plain(analyzed(guard, digits))
+
+
 def test_a_threshold_that_would_pass_unread_texts_is_refused(guard):
     texts = [*HONEST[:290], *map(gibberish, range(3))]
     assert calibrated_threshold(guard.detector, texts, 0.02) < 10

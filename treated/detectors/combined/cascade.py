@@ -17,6 +17,8 @@ from treated.detectors.combined.unreadable import UnreadableCheck
 
 Findings = list[list[Finding]]  # [checks][texts]
 
+# Further questions for each honest text: in all, and for any one check.
+QUESTIONS, FEWEST_QUESTIONS = 0.1, 0.02
 OVER_BUDGET = Finding(1e3)  # far above any score that the unreadable check gives
 
 
@@ -44,7 +46,11 @@ class Cascade:
                 questions = np.bincount(owners, minlength=len(texts)) * is_doubted
                 rate = fitting.data.fpr * weight / sum(weights)
                 surrogate = surrogate.with_floor(
-                    check.name, scores, questions, weight / total, rate
+                    check.name,
+                    scores,
+                    questions,
+                    check.curiosity * max(QUESTIONS * weight / total, FEWEST_QUESTIONS),
+                    rate,
                 )
         return cls(screen, surrogate)
 

@@ -142,6 +142,7 @@ class Check:
         protecting_weight: The same, for a guard with `protect`.
         repaired_by: The check whose repair stands for this one's.
         only_marks: Its repair restores nothing, so any other check's comes first.
+        curiosity: How many times its weight's part of the classifier's queries it gets.
         effort: About how long it takes to fit, beside the others, for the progress bar.
     """
 
@@ -150,6 +151,7 @@ class Check:
     protecting_weight: ClassVar[float] = 0.02
     repaired_by: ClassVar[str | None] = None
     only_marks: ClassVar[bool] = False
+    curiosity: ClassVar[float] = 1
     effort: ClassVar[int] = 1
 
     @classmethod

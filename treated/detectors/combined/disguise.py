@@ -38,7 +38,7 @@ class DisguiseCheck(FittedCheck):
     """
 
     name, weight, protecting_weight = "disguise", 0.05, 0.25
-    effort = 2
+    curiosity, effort = 3, 2  # only the classifier knows a word that the corpus lacks
     prior: ClassVar = {
         "margin": 1.0,
         "shift": 1.0,

@@ -21,9 +21,9 @@ from treated.detectors.combined.check import FEWEST_SCREENED, CheckData
 from treated.detectors.combined.normalize.edits import Rewritten
 from treated.detectors.combined.normalize.lexicon import Lexicon
 
-DOUBTED, DOUBTED_A_FLAG = 0.03, 3  # of honest texts: at least this share, and this multiple of fpr
+DOUBTED, DOUBTED_A_FLAG = 0.05, 3  # of honest texts: at least this share, and this multiple of fpr
 MOST_DOUBTED = 0.15  # with more, the stage saves too little for what it risks
-FEWEST_ATTACKS, WEAKEST, SAFETY = 100, 0.05, 0.75  # the floor is so far below the weakest attacks
+FEWEST_ATTACKS, WEAKEST, SAFETY = 100, 0.05, 0.6  # the floor is so far below the weakest attacks
 ODD_HEADROOM = 2  # times the share of odd letters in honest texts
 
 # A chunk with a letter, and a sign that may be one.
@@ -86,7 +86,9 @@ class Screen:
         pairs = list(map(add, words, words[1:]))
         hidden = list(filter(lexicon.counts.__contains__, [*pairs, *map(add, pairs, words[2:])]))
         for word in [word for word in words if word not in lexicon.ordinary.common]:
-            if word.isdigit() or word in common:
+            if word.isdigit():
+                doubt += self.fragment + self.odd_letter * len(word)
+            elif word in common:
                 doubt += self.fragment * (len(word) <= lexicon.parameters.short_word)
             else:
                 doubt += self.odd_word + self.odd_letter * len(word)

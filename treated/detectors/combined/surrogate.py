@@ -18,9 +18,7 @@ from treated.classifiers.base import Classifier, Floats, Ints, Prediction, softm
 from treated.detectors.combined.analysis import AnalyzedText, WordTable, tokens_of
 
 POWERS = (0, 0.25, 0.5, 0.75, 1)  # from a sum of words to their mean
-HEAVY = 0.95  # the quantile of importances that a revealed word may have, if the table lacks it
-# Further questions for each honest text: in all, and for any one check.
-QUESTIONS, FEWEST_QUESTIONS = 0.12, 0.02
+HEAVY = 0.995  # the quantile of importances that a revealed word may have, if the table lacks it
 ASKED_A_FLAG = 2  # a check asks about at least this many times the texts that it may flag
 
 
@@ -30,7 +28,7 @@ class Surrogate:
     scale: float
     power: float
     error: float  # its usual one, in log-odds
-    unknown_word: float  # in log-odds
+    unknown_word: float  # an importance
     floors: Mapping[str, float]  # by check; one that is not listed has none
     most_asked: int = 2  # of one check's questions about one text
 
@@ -46,8 +44,7 @@ class Surrogate:
             error = float(np.ptp(aim - scale * spread, axis=1).mean())
             fits.append((error, power, scale, (logs - scale * sums).mean(0).tolist()))
         error, power, scale, bias = min(fits)
-        length = np.median([len(tokens_of(text.typed)) for text in texts]) + 1
-        heavy = np.quantile(np.ptp(words.importances, axis=1), HEAVY) * scale / length**power
+        heavy = np.quantile(np.ptp(words.importances, axis=1), HEAVY)
         return cls(bias, scale, power, error, float(heavy), {})
 
     def logits(self, words: WordTable, texts: Sequence[str]) -> Floats:
@@ -74,32 +71,32 @@ class Surrogate:
             shared = (len(tokens) - len(new)) / (len(text.typed_tokens) + len(new) or 1)
             shared *= min((question.count(" ") + 1) / (text.typed.count(" ") + 1), 1)
             logits[row] += errors[text] * shared
-            unknown = not all(map(words.knows_importance, new))
-            doubt = self.error * (1 - shared) + self.unknown_word * unknown
             # A word that the table finds in `_this_` may be one that the classifier did not.
             chunks = set(question.split()).difference(text.typed.split())
             freed = text.typed_tokens.intersection(tokens_of(" ".join(chunks)))
             gain = sum(max(text.importance(token), 0) for token in freed if text.targets)
-            doubts[row, text.targets] = doubt + self.scale * gain / (len(tokens) + 1) ** self.power
+            gain += self.unknown_word * (not all(map(words.knows_importance, new)))
+            gain *= self.scale / (len(tokens) + 1) ** self.power
+            doubts[row, text.targets] = self.error * (1 - shared) + gain
         return softmax(logits), softmax(logits + doubts)
 
     def with_floor(
-        self, name: str, scores: Floats, questions: Ints, part: float, rate: float
+        self, name: str, scores: Floats, questions: Ints, budget: float, rate: float
     ) -> Self:
-        """The lowest floor at which honest texts keep within the check's part of the questions.
+        """The lowest floor at which honest texts keep within the check's budget.
 
         Args:
             name: The check's.
             scores: What it gives honest texts on the raised answers.
             questions: How many it has for each of them.
-            part: Of the questions, that is this check's.
+            budget: The questions that it may ask, for each honest text.
             rate: About how many of the honest texts it will flag.
         """
         order = np.argsort(-scores, kind="stable")
         order = order[np.isfinite(scores[order]) & (questions[order] > 0)]
         if not len(order):
             return self
-        size, budget = len(scores) + 1, max(QUESTIONS * part, FEWEST_QUESTIONS)
+        size = len(scores) + 1
         # The number of honest texts that would rank above the floor, which need not be whole.
         spent = np.append(0, questions[order].cumsum())
         rank = max(np.interp(budget * size, spent, range(len(spent))), ASKED_A_FLAG * rate * size)
