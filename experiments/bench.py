@@ -44,15 +44,17 @@ def _run(module: str, *arguments: object) -> None:
 
 
 def _timings(part: str, checkout: Path, work: Path) -> Any:
-    """With a cache of its own, so that no side reuses the other's stages."""
+    """With a cache of its own, so that no side reuses the other's. None if the other fails."""
     work.mkdir(parents=True, exist_ok=True)
     settings = {"PYTHONPATH": checkout, "TREATED_CACHE": work / "cache", "OMP_NUM_THREADS": 1}
     settings["WANDB_MODE"] = "disabled"
     environment = dict(os.environ) | {name: str(value) for name, value in settings.items()}
     command = [sys.executable, guard_timings.__file__, part, str(work)]
     # Not from the checkout's folder, whose package would be imported in place of the other's.
-    output = subprocess.check_output(command, env=environment, cwd=work)
-    return json.loads(output.splitlines()[-1])
+    done = subprocess.run(
+        command, env=environment, cwd=work, stdout=subprocess.PIPE, check=checkout == ROOT
+    )
+    return None if done.returncode else json.loads(done.stdout.splitlines()[-1])
 
 
 def _commit(checkout: Path) -> str:

@@ -1,6 +1,7 @@
 """The table of `make bench`: what the default guard costs."""
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,7 @@ def _worst(side: Side, key: str, *, over_honest: bool = True) -> float:
 
 
 def _of(part: str, key: str, scale: float = 1) -> Callable[[Side], float]:
-    return lambda side: scale * side[part][key]
+    return lambda side: scale * side[part][key] if side[part] else math.nan
 
 
 def _scanner_over_guard(side: Side) -> float:
@@ -51,6 +52,8 @@ _ROWS: dict[str, Callable[[Side], float]] = {
 
 
 def _number(value: float) -> str:
+    if math.isnan(value):
+        return "–"
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
@@ -62,7 +65,7 @@ def costs() -> str:
     header, rows = ["", *(f"Commit {short_commit(side['commit'])}" for side in sides)], []
     for title, figure in _ROWS.items():
         own, *other = map(figure, sides)
-        gain = ["" if "{" in title else f"{each / own:.1f}" for each in other]
+        gain = ["" if "{" in title else _number(each / own) for each in other]
         name = title.format(scanner=kept["own"]["transformer"]["scanner"])
         rows.append([name, *map(_number, [own, *other]), *gain])
     costs = table(header + ["Gain"] * (len(sides) > 1), rows)
