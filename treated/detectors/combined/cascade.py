@@ -17,7 +17,8 @@ from treated.detectors.combined.unreadable import UnreadableCheck
 
 Findings = list[list[Finding]]  # [checks][texts]
 
-# Further questions for each honest text: in all, and for any one check.
+# For each honest text: the questions that checks divide by weight, and the least that one gets.
+# A check's `curiosity` multiplies its part.
 QUESTIONS, FEWEST_QUESTIONS = 0.1, 0.02
 OVER_BUDGET = Finding(1e3)  # far above any score that the unreadable check gives
 
