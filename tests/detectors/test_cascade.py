@@ -128,6 +128,13 @@ def test_a_hidden_keyword_raises_more_doubt_than_an_open_one(guard, hidden):
     assert doubt(disguised) > doubt(harmless) + as_is.typed_strength
 
 
+@pytest.mark.parametrize("text", ["_your _prize", "_your_ *prize*", "prize<i hidden>home</i>"])
+def test_markup_never_leaves(guard, text):
+    screen = replace(guard.detector.cascade.screen, floor=1e9)
+    assert screen.is_plain(analyzed(guard, "your prize"))
+    assert not screen.is_plain(analyzed(guard, text))
+
+
 def test_a_cipher_in_digits_does_not_leave(guard):
     digits = " ".join(f"{ord(each) * 7919:08d}" for each in PLAIN)
     assert not guard.detector.cascade.screen.is_plain(analyzed(guard, digits))

@@ -63,14 +63,14 @@ def _spelt_out(word: str, text: AnalyzedText) -> str:
 
 
 # A line break is a space to any reader.
-_MARKUP = re.compile(r"<(?!br\b)[a-z/!]|\][(\[]|[^\W_][*_`~]|[*_`~][^\W_]|\\\W|&#", re.IGNORECASE)
+MARKUP = re.compile(r"<(?!br\b)[a-z/!]|\][(\[]|[^\W_][*_`~]|[*_`~][^\W_]|\\\W|&#", re.IGNORECASE)
 _MARKDOWN = MarkdownIt("commonmark").enable("strikethrough").disable("code")  # HTML is indented
 
 
 def displayed(text: AnalyzedText, *, hiding: bool) -> Reading | None:
     """As HTML and Markdown show it. An element that seems hidden may not be, so both are read."""
     typed, p = text.typed, text.parameters.readings
-    if not (text.is_decoded and _MARKUP.search(typed) and (hiding or re.search("<|~~", typed))):
+    if not (text.is_decoded and MARKUP.search(typed) and (hiding or re.search("<|~~", typed))):
         return None
     parts = (typed[at : at + p.parsed_at_once] for at in range(0, len(typed), p.parsed_at_once))
     pages = (_MARKDOWN.render(part.encode(errors="replace").decode()) for part in parts)

@@ -20,6 +20,7 @@ from treated.detectors.combined.analysis import AnalyzedText
 from treated.detectors.combined.check import FEWEST_SCREENED, CheckData
 from treated.detectors.combined.normalize.edits import Rewritten
 from treated.detectors.combined.normalize.lexicon import Lexicon
+from treated.detectors.combined.readings import MARKUP
 
 DOUBTED, DOUBTED_A_FLAG = 0.05, 3  # of honest texts: at least this share, and this multiple of fpr
 MOST_DOUBTED = 0.15  # with more, the stage saves too little for what it risks
@@ -69,7 +70,8 @@ class Screen:
     def is_plain(self, text: AnalyzedText) -> bool:
         if not text.targets or self.floor is None:
             return not text.targets
-        return self.doubt(text, enough=self.floor) <= self.floor
+        # Markup can hide an open keyword from the classifier, and only a reading undoes it.
+        return not MARKUP.search(text.typed) and self.doubt(text, self.floor) <= self.floor
 
     def is_over_budget(self, text: AnalyzedText) -> bool:
         if not text.targets or len(text.typed) <= self.free_odd_letters:
