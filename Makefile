@@ -51,5 +51,5 @@ train attack eval: $(READY) ## Run up to that stage: CONFIG=imdb-cnn key=value .
 reproduce: $(READY) ## Measure the paper's tables and the robustness table (resumes)
 	$(BIN)/python -m experiments.reproduce $(ARGS)
 
-bench: $(READY) ## Measure what the guard costs; ARGS=--all adds attacks, training and the server
+bench: $(READY) ## Measure what the guard costs; ARGS=--all adds attacks and training
 	$(BIN)/python -m experiments.bench $(ARGS)

@@ -18,22 +18,22 @@ from experiments.documents import update_documents
 from experiments.jobs import ROOT
 from experiments.tables import guard_speed
 from experiments.tables.speed import KEPT
+from treated.classifiers.base import Storable
 from treated.pipeline import steps
 from treated.pipeline.config import load_config
 from treated.pipeline.plan import make_plan
-from treated.pipeline.provenance import hardware
+from treated.pipeline.provenance import hardware, source_commit
 from treated.pipeline.stages.cache import StageCache
 from treated.store import write_atomically
 
 _WORK = Path("runs") / "bench"
-_COMPARED_TEXTS = {"imdb": 20, "sst2": 120}
 
 
-def _guard(config: str) -> Path:
-    cache, plan = StageCache(), make_plan(load_config(config, ["device=cpu"]))
-    models = steps.train(cache, plan)
-    guard = steps.build_guard(cache, plan, models, plan.guard)
-    guard.load(models.victim.classifier).save(_WORK / config)
+def _victim(config: str) -> Path:
+    plan = make_plan(load_config(config, ["device=cpu", "detect.methods=combined"]))
+    victim = steps.train(StageCache(), plan).victim.classifier
+    assert isinstance(victim, Storable)
+    victim.save(_WORK / config)
     return _WORK / config
 
 
@@ -65,7 +65,8 @@ def measure_guard(other: Path | None, resume: bool) -> None:
     """The sides take turns, part by part."""
     checkouts = {"own": ROOT} | ({"other": other.resolve()} if other else {})
     draft = _WORK.resolve() / "guard.json"
-    kept = json.loads(draft.read_text()) if resume and draft.exists() else {"hardware": hardware()}
+    origin = {"commit": source_commit(), "hardware": hardware()}
+    kept = json.loads(draft.read_text()) if resume and draft.exists() else origin
     for part, (side, checkout) in product(guard_timings.PARTS, checkouts.items()):
         own = kept.setdefault(side, {"commit": _commit(checkout)})
         if part not in own:
@@ -74,40 +75,29 @@ def measure_guard(other: Path | None, resume: bool) -> None:
     shutil.copy(draft, guard_speed.FILE)
 
 
+def _attacks(options: str, out: str = "attacks") -> None:
+    _run("bench_attacks", *options.split(), "--work", _WORK, "--out", KEPT / f"{out}.json")
+
+
 def measure_the_rest() -> None:
-    guard, sst2_guard = _guard("imdb-cnn"), _guard("sst2-lstm")
-    imdb, sst2 = guard / "classifier", sst2_guard / "classifier"
-
-    def attacks(data: str, victim: Path, *arguments: object) -> None:
-        _run(
-            "bench_attacks",
-            "--data",
-            data,
-            "--victim",
-            victim,
-            "--out",
-            KEPT / "attacks.json",
-            *arguments,
-        )
-
-    for data, victim in (("imdb", imdb), ("sst2", sst2)):
-        attacks(data, victim, "--texts", _COMPARED_TEXTS[data], "--work", _WORK)
-    attacks("imdb", imdb, "--mode", "encoder", "--texts", 1000)
-    attacks("imdb", imdb, "--mode", "workers", "--texts", 1000)
-    attacks("imdb", imdb, "--mode", "volume", "--texts", 1000)
-    for name, more in {
-        "models": [],
-        "detect": ["--guard", guard],
-        "serve": ["--guard", guard],
-    }.items():
-        if not (KEPT / f"{name}.json").exists():
-            _run(f"bench_{name}", *more, "--out", KEPT / f"{name}.json")
+    imdb, sst2 = _victim("imdb-cnn"), _victim("sst2-lstm")
+    _attacks(f"--data imdb --victim {imdb} --texts 10 --recipes pwws deepwordbug textfooler")
+    _attacks(f"--data sst2 --victim {sst2} --texts 20")
+    _attacks("--data imdb --mode encoder --texts 1000")
+    _attacks("--data sst2 --mode strength --texts 500 --recipes pwws hard-label", "tfidf")
+    _attacks(
+        f"--data sst2 --mode strength --texts 112 --recipes charmer deepwordbug --split test "
+        f"--victim {guard_timings.DISTILBERT} --sides scores",
+        "distilbert",
+    )
+    if not (KEPT / "models.json").exists():
+        _run("bench_models", "--out", KEPT / "models.json")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", type=Path, help="another checkout, to measure beside this one")
-    parser.add_argument("--all", action="store_true", help="also attacks, training and the server")
+    parser.add_argument("--all", action="store_true", help="also attacks and training")
     parser.add_argument("--resume", action="store_true", help="keep the measurements made so far")
     arguments = parser.parse_args()
     if not arguments.resume:

@@ -3,7 +3,7 @@
 compare   each faster way to run a recipe against TextAttack's own classes; resumes by text
 workers   two worker processes against one
 volume    wall time and peak memory of a long run, start-up included
-strength  success, queries and edits against TF-IDF and logistic regression, with and without scores
+strength  success, queries and edits with and without scores; the default victim is TF-IDF
 encoder   MiniLM's angles for synonyms and for random words, from which its thresholds are set
 """
 
@@ -30,11 +30,9 @@ import numpy as np
 import psutil
 import torch
 from rapidfuzz.distance import Levenshtein
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 from experiments import attack_timings
+from experiments.evasion_victims import tfidf
 from treated.attacks.attacker import Attacker
 from treated.attacks.loop import run_attack
 from treated.attacks.recipe_parts import RECIPES
@@ -42,6 +40,7 @@ from treated.attacks.spec import VERSION, AttackSpec, describe
 from treated.classifiers.base import Classifier
 from treated.classifiers.function import FunctionClassifier
 from treated.classifiers.loading import load_classifier
+from treated.classifiers.sources import open_classifier
 from treated.data import lexicons
 from treated.data.attack_files import AttackRow
 from treated.data.datasets import load_splits
@@ -164,13 +163,15 @@ def strength(
     arguments: Namespace, recipe: str, examples: list[Example], spare: Example, folder: Path
 ) -> Result:
     splits = load_splits(name=arguments.data, seed=0)
-    model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10, max_iter=1000))
-    model.fit([each.text for each in splits.train], [each.label for each in splits.train])
+    if arguments.victim:
+        scored = open_classifier(str(arguments.victim), labels=splits.labels)
+    else:
+        scored = FunctionClassifier(tfidf(splits).predict_proba, splits.labels)
     one_hot = np.eye(len(splits.labels))
-    victims = {"scores": model.predict_proba, "labels": lambda texts: one_hot[model.predict(texts)]}
-    spec, sides = AttackSpec(recipe, arguments.goal), {}
+    labelled = FunctionClassifier(lambda texts: one_hot[scored(texts).argmax(1)], splits.labels)
+    victims, sides = {"scores": scored, "labels": labelled}, {}
     for side in arguments.sides or victims:
-        attacker = Attacker(spec, FunctionClassifier(victims[side], splits.labels))
+        attacker = Attacker(AttackSpec(recipe, arguments.goal), victims[side])
         rows = [row for row in map(attacker, examples) if row.outcome != "skipped"]
         pairs = [(row.original, row.perturbed) for row in rows if row.outcome == "success"]
         sides[side] = {
@@ -232,7 +233,7 @@ def parse_arguments() -> Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--mode", choices=[*MODES, "encoder"], default="compare")
-    parser.add_argument("--victim", type=Path, help="a trained classifier's folder")
+    parser.add_argument("--victim", type=Path, help="a classifier's folder, or for strength a name")
     parser.add_argument("--data", choices=["imdb", "sst2", "imdb-demo"], required=True)
     parser.add_argument("--recipes", nargs="+", help="default: all for compare, else pwws")
     parser.add_argument("--goal", choices=["flip", "confident"], default="flip")

@@ -18,7 +18,7 @@ from treated.classifiers.sources import open_classifier
 from treated.console import showing_progress
 from treated.data.datasets import load_splits
 from treated.guard.export import export
-from treated.pipeline.provenance import hardware
+from treated.pipeline.provenance import hardware, source_commit
 
 CALIBRATION, TEST = 200, 400  # sentences
 
@@ -51,7 +51,7 @@ def measure(work: Path) -> dict[str, Any]:
             "same_flags": sum(old.flagged == new.flagged for old, new in pairs),
             "largest_score_change": max(abs(old.score - new.score) for old, new in pairs),
         }
-    return {"hardware": hardware(), "texts": len(test), "bundles": rows}
+    return {"commit": source_commit(), "hardware": hardware(), "texts": len(test), "bundles": rows}
 
 
 def main() -> None:

@@ -16,7 +16,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,12 +28,12 @@ import aiohttp
 import httpx
 import psutil
 
-from experiments.bench_detect import DEGREES, OPENINGS, OPINIONS, write_rows
 from treated import Guard
 from treated.data.datasets import load_splits
 from treated.guard.bulk import BATCH_SIZE
-from treated.pipeline.provenance import hardware
+from treated.pipeline.provenance import hardware, source_commit
 
+WORDS = ("the", "film", "story", "acting", "is", "was", "really", "never", "great", "dull", "awful")
 CLIENTS = 32
 REQUEST_TEXTS = (1, 16)
 ROUND_TEXTS = 512  # the two sides take turns, so that a change in the machine's load hits both
@@ -132,9 +131,9 @@ def compare(guard: Guard, server: Server, texts: list[str], request_texts: int) 
 
 
 def measure_memory(server: Server, count: int) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as scratch:
-        write_rows(rows := Path(scratch, "rows.jsonl"), count)
-        texts = [json.loads(line)["text"] for line in rows.read_text().splitlines()]
+    """Each text holds a number of its own, so that no cache can answer it, or stop growing."""
+    rng = random.Random(0)
+    texts = [f"{' '.join(rng.choices(WORDS, k=6))}, says viewer {at}." for at in range(count)]
     errors, sizes = 0, []
     for quarter in range(4):
         errors += server.ask(texts[quarter::4], 4)
@@ -145,8 +144,7 @@ def measure_memory(server: Server, count: int) -> dict[str, Any]:
 def flood_body(texts: int, characters: int, spaced: bool) -> bytes:
     """Made-up words among real ones, so that no cache answers for the guard."""
     rng = random.Random(0)
-    words = " ".join(OPENINGS + DEGREES + OPINIONS).split()
-    words += ["".join(rng.choices("etaoinshrdlu", k=6)) for _ in words]
+    words = [*WORDS, *("".join(rng.choices("etaoinshrdlu", k=6)) for _ in WORDS)]
     prose = " ".join(rng.choices(words, k=texts * characters // 4))
     prose = " ".join(prose) if spaced else prose
     starts = range(0, texts * characters, characters)
@@ -249,7 +247,7 @@ def main() -> None:
     parser.add_argument("--classifier", metavar="module:name", help="with either of those two")
     arguments = parser.parse_args()
 
-    results: dict[str, Any] = {"hardware": hardware()}
+    results: dict[str, Any] = {"commit": source_commit(), "hardware": hardware()}
     if not (arguments.floods_only or arguments.reloads_only):
         results |= measure_throughput(arguments.guard, arguments.reviews, arguments.volume)
     flags = ["--classifier", arguments.classifier] if arguments.classifier else []

@@ -15,7 +15,6 @@ from experiments.tables import (
     feedback,
     guard_speed,
     headline,
-    mlmd,
     overview,
     paper,
     proofs,
@@ -35,13 +34,12 @@ _MARKED = re.compile(r"(<!-- ([\w /-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 # A mark is a name, then the function's arguments.
 _TABLES: dict[str, Callable[..., str]] = {
     "table-3": partial(paper.detection, ("imdb-cnn", "sst2-lstm"), ("pwws", "genetic")),
-    "table-4": lambda config: paper.detection(
-        (config,), ("pwws", "genetic", "deepwordbug", "textbugger")
+    "table-4": partial(
+        paper.detection, ("imdb-roberta",), ("pwws", "genetic", "deepwordbug", "textbugger")
     ),
     "table-5": paper.accuracies,
     "table-6": partial(paper.detection, ("imdb-cnn",), ("textfooler", "deepwordbug", "textbugger")),
     "table-7": paper.agreements,
-    "seeds": paper.seeds,
     "study": study.runs,
     "metric": robustness.metric,
     "low-fpr": robustness.low_fpr,
@@ -50,21 +48,16 @@ _TABLES: dict[str, Callable[..., str]] = {
     "against-the-paper": robustness.against_the_paper,
     "behind": robustness.behind,
     "repair": robustness.repair,
-    "detection": robustness.detection,
-    "mlmd": mlmd.beside_the_guard,
     "headline": headline.headline,
-    "proved": proofs.proved,
-    "proofs-plain": proofs.plain,
     "proofs-adaptive": proofs.adaptive,
-    "proofs-speed": proofs.speed,
     "rare-words": rare_words.cost,
     "relabelled": relabel.relabelled,
     "attack-speed": speed.attacks,
+    "strength": speed.strength,
     "encoder-angles": speed.encoder,
     "bulk-speed": speed.bulk,
     "server-speed": speed.server,
     "model-speed": speed.models,
-    "other-speed": speed.others,
     "light-install": deployment.installs,
     "export-speed": deployment.exports,
     "defences": defences.compared,
@@ -72,7 +65,6 @@ _TABLES: dict[str, Callable[..., str]] = {
     "accuracy": accuracy.compared,
     "leaderboard": suite.ranking,
     "suites": suite.contents,
-    "edits": suite.edit_counts,
     "evasion": evasion.attacks,
     "evasion-styles": evasion.worst_styles,
     "evasion-alarms": evasion.false_alarms,
@@ -86,7 +78,6 @@ _TABLES: dict[str, Callable[..., str]] = {
     "unusual-traffic": unseen.unusual,
     "evasion-adaptive": evasion.adaptive,
     "guard-costs": guard_speed.costs,
-    "evasion-hardware": evasion.hardware,
     "machines": cells.machines,
 }
 

@@ -1,13 +1,9 @@
-"""What gets past `combined` under disguises and padding, on test texts. See docs/results.md.
-
-Each part is kept in experiments/results/evasion as soon as it ends, and is not measured again.
-"""
+"""What gets past `combined` under disguises and padding, on test texts. See docs/results.md."""
 
 import argparse
 import gzip
 import json
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from functools import lru_cache, partial
@@ -20,6 +16,7 @@ from experiments import evasion_adaptive as adaptive
 from experiments import evasion_unseen as unseen
 from experiments.evasion_texts import honest_kinds
 from experiments.evasion_victims import Cell, open_cell
+from experiments.jobs import keep_part
 from experiments.tables.cells import SEEDS
 from experiments.tables.evasion import FAMILIES, KEPT, VICTIMS
 from experiments.tricks import OF_SCRIPTS
@@ -29,8 +26,6 @@ from treated.attacks.spec import AttackSpec
 from treated.data.resources import data_root
 from treated.evaluation.attacks import is_covered
 from treated.guard.guard import required_proof
-from treated.pipeline.provenance import hardware, versions
-from treated.store import write_atomically
 
 Part = dict[str, Any]
 
@@ -168,12 +163,8 @@ def parts() -> Iterator[tuple[str, Callable[[], Part]]]:
 
 def measure(only: Sequence[str] = ("*",)) -> None:
     for name, measured in parts():
-        path = KEPT / f"{name}.json"
-        if any(fnmatch(f"evasion/{name}", glob) for glob in only) and not path.exists():
-            part = measured() | {"hardware": hardware(), "versions": versions()}
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, json.dumps(part) + "\n")
-            print(f"evasion/{name}: {time.process_time():.0f} CPU seconds so far", flush=True)
+        if any(fnmatch(f"evasion/{name}", glob) for glob in only):
+            keep_part(KEPT / f"{name}.json", measured)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import json
 import random
 import time
 from collections.abc import Sequence
+from functools import partial
 from string import ascii_uppercase, digits
 from typing import Any
 
@@ -16,12 +17,11 @@ from numpy.random import default_rng
 from experiments.documents import update_documents
 from experiments.evasion_texts import unusual_kinds
 from experiments.evasion_victims import Cell, open_cell
+from experiments.jobs import keep_part
 from experiments.tables.feedback import CONFIGS, KEPT
 from treated import Guard
 from treated.attacks.disguises import Retry
 from treated.data.resources import data_root
-from treated.pipeline.provenance import hardware, source_commit
-from treated.store import write_atomically
 
 EXAMPLES, TEXTS, DISGUISED = 10, 200, 200
 OFTEN = 0.1  # the flagged share of a kind, below which there is nothing to teach
@@ -89,14 +89,12 @@ def measure(config: str) -> dict[str, Any]:
     if config == "sms-spam" and (spam := _other_spam("train")):
         examples = _flagged(before, spam, wanted=False)[:EXAMPLES]
         missed["YouTube spam"] = taught(_other_spam("test"), missed=examples)
-    record = {"commit": source_commit(), "hardware": hardware(), "fit_seconds": fit_seconds}
-    return record | {"harmless": harmless, "missed": missed}
+    return {"fit_seconds": fit_seconds, "harmless": harmless, "missed": missed}
 
 
 def main() -> None:
-    KEPT.mkdir(exist_ok=True)
     for config in CONFIGS:
-        write_atomically(KEPT / f"{config}.json", json.dumps(measure(config)) + "\n")
+        keep_part(KEPT / f"{config}.json", partial(measure, config))
 
 
 if __name__ == "__main__":

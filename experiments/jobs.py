@@ -8,13 +8,16 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from treated.pipeline.provenance import hardware, source_commit
+from treated.store import write_atomically
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "experiments" / "results"
@@ -103,6 +106,16 @@ def keep(out: Path, kept: Path) -> None:
     run = json.loads((out / "run.json").read_text())
     record = run["provenance"] | {"warnings": run["warnings"]}
     (kept / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")
+
+
+def keep_part(path: Path, measure: Callable[[], dict[str, Any]]) -> None:
+    """A measurement that is no run. One that this commit has made is not made again."""
+    commit, started = source_commit(), time.monotonic()
+    if not (path.exists() and json.loads(path.read_bytes()).get("commit") == commit):
+        part = measure() | {"commit": commit, "hardware": hardware()}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, json.dumps(part) + "\n")
+        print(f"{path.relative_to(RESULTS)}: done ({time.monotonic() - started:.0f} s)", flush=True)
 
 
 def kept_jobs(*groups: str) -> list[str]:

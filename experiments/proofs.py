@@ -1,64 +1,76 @@
-"""Measure the default guard and its proofs on test texts, then write the tables into the docs."""
+"""What an attacker who steers by the guard's score gets past it, with and without a proof."""
 
 import argparse
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any
 
 from experiments.documents import update_documents
-from experiments.jobs import Job, is_chosen, parse_arguments, run_jobs
-from experiments.proofs_stages import measure_clean, measure_unproved
-from experiments.tables.cells import SEEDS
-from experiments.tables.proofs import UNPROVED
+from experiments.jobs import RESULTS, RUNS, Job, is_chosen, keep_part, parse_arguments, run_jobs
+from experiments.tables.proofs import SEARCHED, UNPROVED
+from treated.pipeline import steps
+from treated.pipeline.config import load_config
+from treated.pipeline.plan import make_plan
+from treated.pipeline.stages.attack import attack_stage
+from treated.pipeline.stages.cache import StageCache
 
-_TESTED = "data.test_size=2500"
-_AG_NEWS = f"data.name=ag_news {_TESTED}"
-_WIDER = "detect.certify=wordnet,counterfitted,unknown"
-_SAMPLED = 200
-
-
-def _job(name: str, detectors: str, settings: str, config: str | None = None) -> Job:
-    chosen = f"detect.methods={detectors} detect.guard={detectors.rpartition(',')[2]}"
-    return Job(f"proofs/{name}", config or name.partition("/")[0], f"{chosen} {settings}")
+PROVED_SEARCHED = 10
 
 
-def _attack(recipes: str, texts: int = _SAMPLED, goals: str = "flip,confident,adaptive") -> str:
-    return f"attack.recipes={recipes} attack.goals={goals} attack.examples={texts}"
-
-
-def _clean_jobs() -> Iterator[Job]:
-    for seed in SEEDS:
-        yield _job(f"imdb-cnn/clean-{seed}", "certified,combined", f"{_TESTED} seed={seed}")
-    yield _job("imdb-cnn/clean-wider", "certified", f"{_TESTED} {_WIDER}")
-    yield _job("sst2-lstm/clean-0", "certified,combined", "")
-    yield _job("sms-spam/clean-0", "certified,combined", "")
-    yield _job("ag-news/clean-0", "certified", _AG_NEWS, "imdb-cnn")
+def _job(name: str, config: str, detector: str, recipe: str, texts: int) -> Job:
+    return Job(
+        f"proofs/{config}/{name}",
+        config,
+        f"detect.methods={detector} detect.guard={detector} data.test_size=2500 "
+        f"attack.recipes={recipe} attack.goals=flip,confident,adaptive attack.examples={texts}",
+    )
 
 
 def jobs() -> Iterator[Job]:
-    """The runs of `treated eval`."""
-    every = "treated,certified,combined"
-    yield _job("imdb-cnn/plain", every, f"{_TESTED} {_attack('pwws', 400, 'flip,confident')}")
-    yield _job("sst2-lstm/plain", every, _attack("pwws", 300, "flip,confident"))
-    yield _job("imdb-cnn/pwws", "treated", f"{_TESTED} {_attack('pwws')}")
-    yield _job("sst2-lstm/pwws", "treated", _attack("pwws"))
-    yield _job("ag-news/pwws", "certified", f"{_AG_NEWS} {_attack('pwws', 240)}", "imdb-cnn")
-    for recipe, texts in (("deepwordbug", 30), ("padding", 20), ("textfooler", 10)):
-        yield _job(f"imdb-cnn/{recipe}", "combined", f"{_TESTED} {_attack(recipe, texts)}")
+    for (config, detector, recipe), texts in SEARCHED.items():
+        yield _job(recipe, config, detector, recipe, texts)
 
 
-def measure_from_stages(arguments: argparse.Namespace) -> None:
-    for job in _clean_jobs():
+def _lost(job: Job, overrides: list[str]) -> dict[str, Any]:
+    """The texts lost to an adaptive attack on every sampled text that has no proof.
+
+    On a proved text the searches must fail, and they take longest to do so. So only a few of those
+    are attacked, as a check on the proof, and the others count as held.
+    """
+    settings = [*job.overrides.split(), *overrides, f"out={RUNS / job.name}"]
+    cache, plan = StageCache(), make_plan(load_config(job.config, settings))
+    models = steps.train(cache, plan)
+    guard = steps.build_guard(cache, plan, models, plan.guard).load(models.victim.classifier)
+    tasks = list(steps.attack_tasks(cache, plan, models))
+    sampled = tasks[0].examples
+    labels = guard.classifier([each.text for each in sampled]).argmax(1)
+    correct = [each for each, label in zip(sampled, labels, strict=True) if each.label == label]
+    proved = list(compress(correct, guard.certify([each.text for each in correct])))
+    searched = [each for each in correct if each not in proved[PROVED_SEARCHED:]]
+    attacks = [attack_stage(cache, replace(task, examples=searched), workers=1) for task in tasks]
+    *_, row = steps.evaluate(cache, plan, models, attacks).rows  # a broken proof raises here
+    assert row.lost is not None
+    return {
+        "texts": len(correct),
+        "proved": len(proved),
+        "searched": len(searched),
+        "lost": round(row.lost.value * len(searched)),
+    }
+
+
+def measure_unproved(arguments: argparse.Namespace) -> None:
+    for (config, recipe), texts in UNPROVED.items():
+        job = _job(f"adaptive-{recipe}", config, "combined", recipe, texts)
         if is_chosen(job.name, arguments):
-            measure_clean(job, arguments.overrides)
-    for config, recipe in UNPROVED:
-        job = _job(f"{config}/adaptive-{recipe}", "combined", f"{_TESTED} {_attack(recipe, 240)}")
-        if is_chosen(job.name, arguments):
-            measure_unproved(job, arguments.overrides)
+            keep_part(RESULTS / f"{job.name}.json", partial(_lost, job, arguments.overrides))
 
 
 if __name__ == "__main__":
     arguments = parse_arguments(__doc__)
-    measure_from_stages(arguments)
+    measure_unproved(arguments)
     succeeded = run_jobs(list(jobs()), arguments)
     update_documents()
     sys.exit(not succeeded)

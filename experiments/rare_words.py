@@ -7,19 +7,18 @@ import argparse
 import json
 from dataclasses import replace
 from fnmatch import fnmatch
+from functools import partial
 from typing import Any
 
 from experiments.evasion_victims import tfidf
-from experiments.jobs import RUNS
+from experiments.jobs import RUNS, keep_part
 from experiments.tables.rare_words import KEPT
 from treated.data.datasets import load_splits
 from treated.evaluation.results import Result, to_records
 from treated.pipeline import steps
 from treated.pipeline.config import load_config
 from treated.pipeline.plan import Given, Plan, make_plan
-from treated.pipeline.provenance import hardware, versions
 from treated.pipeline.stages.cache import StageCache
-from treated.store import write_atomically
 
 _DISGUISES = (
     "attack.recipes=homoglyph,leet,spacing,respell,padding,leet.all,spacing.all,respell.all"
@@ -63,7 +62,5 @@ if __name__ == "__main__":
     for cell in (cell for cell in CELLS if fnmatch(cell, arguments.only)):
         if arguments.overrides:
             print(cell, json.dumps(measure(cell, arguments.overrides)), flush=True)
-        elif not (path := KEPT / f"{cell}.json").exists():
-            measured = measure(cell, []) | {"hardware": hardware(), "versions": versions()}
-            KEPT.mkdir(exist_ok=True)
-            write_atomically(path, json.dumps(measured) + "\n")
+        else:
+            keep_part(KEPT / f"{cell}.json", partial(measure, cell, []))

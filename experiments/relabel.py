@@ -5,7 +5,6 @@ The judge's labels are a model's. It was trained on SST-2's training split.
 """
 
 import argparse
-import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from experiments.documents import update_documents
-from experiments.jobs import RUNS
+from experiments.jobs import RUNS, keep_part
 from experiments.tables.relabel import KEPT
 from treated.classifiers.sources import open_classifier
 from treated.data.attack_files import read_attack_rows
@@ -26,7 +25,7 @@ from treated.report.run_folder import read_run
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 LABELS = ("negative", "positive")
 RECIPES, GOALS = ("bae", "pwws"), ("flip", "confident")
-MOST_JUDGED = {"sst2-lstm": 700, "imdb-cnn": 130}  # successes of each of the grids' attacks
+GRID, MOST_JUDGED = "sst2-lstm", 700  # successes of each attack
 
 Judge = Callable[[Sequence[str]], Sequence[Label]]
 
@@ -74,15 +73,13 @@ def keep(config: str, runs: Sequence[Path], most: int) -> None:
     records = [each for run in runs for each in measure(run, judge, most)]
     if not records:
         raise UserError(f"These runs have no guard's scores under any of {RECIPES}.")
-    KEPT.mkdir(exist_ok=True)
-    kept = json.dumps({"judge": JUDGE, "attacks": records}, indent=1)
-    (KEPT / f"{config}.json").write_text(kept + "\n")
+    (path := KEPT / f"{config}.json").unlink(missing_ok=True)  # these may be other runs
+    keep_part(path, lambda: {"judge": JUDGE, "attacks": records})
 
 
-def keep_grids() -> None:
+def keep_grid() -> None:
     """From the run folders that the jobs of experiments/robustness.py leave."""
-    for config, most in MOST_JUDGED.items():
-        keep(config, [RUNS / "robustness" / config / f"{name}-flip" for name in RECIPES], most)
+    keep(GRID, [RUNS / "robustness" / GRID / f"{name}-flip" for name in RECIPES], MOST_JUDGED)
 
 
 def main() -> None:

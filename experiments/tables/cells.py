@@ -1,10 +1,13 @@
 """Look up kept results, and format them."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from experiments.jobs import kept_jobs, provenance, result_rows
+from experiments.jobs import RESULTS, result_rows
 from treated.report.groups import short_commit
+from treated.report.run_folder import COMPARISON
 
 Row = dict[str, Any]
 NOT_MEASURED = "not measured"
@@ -14,7 +17,6 @@ TITLES = {
     "imdb-cnn": "IMDb/CNN",
     "sst2-lstm": "SST-2/LSTM",
     "imdb-roberta": "IMDb/RoBERTa",
-    "sst2-roberta": "SST-2/DistilRoBERTa",
     "sms-spam": "SMS spam/CNN",
     "ag-news": "AG News/CNN",
     "padding": "`padding`",
@@ -64,17 +66,20 @@ def machine(hardware: dict[str, Any]) -> str:
     return ", ".join([f"{hardware['cores']} cores of {hardware['processor']}", *hardware["gpus"]])
 
 
-def machines(*groups: str) -> str:
-    """Where each group of jobs ran, and on which commit if its results record that."""
-    found: dict[tuple[str, str], dict[str, None]] = {}
-    for job in kept_jobs(*groups):
-        record = provenance(job)
-        where = f"{machine(record['hardware'])}; torch {record['versions']['torch']}"
-        commit = short_commit(record["commit"]) if record.get("commit") else ""
-        name = "`" + "/".join(job.split("/")[:2]) + "`"
-        found.setdefault((where, commit), {})[name] = None
+def origins() -> dict[tuple[str, str], list[str]]:
+    """For each commit and machine, the kept files that it measured."""
+    found = defaultdict(list)
+    for path in sorted(RESULTS.rglob("*.json")):
+        if path.name != COMPARISON:  # its run's provenance lies beside it
+            kept, name = json.loads(path.read_bytes()), path.relative_to(RESULTS).as_posix()
+            for record in [kept] if "hardware" in kept else kept.values():
+                found[record.get("commit", ""), machine(record["hardware"])].append(name)
+    return found
+
+
+def machines() -> str:
     lines = [
-        [where + f"; commit {commit}" * bool(commit), ", ".join(names)]
-        for (where, commit), names in found.items()
+        [short_commit(commit), where, ", ".join(dict.fromkeys(f"`{n.split('/')[0]}`" for n in own))]
+        for (commit, where), own in origins().items()
     ]
-    return table(["Measured on", "Jobs"], lines)
+    return table(["Commit", "Machine", "Results"], lines)

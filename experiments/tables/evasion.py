@@ -10,7 +10,7 @@ from typing import Any
 from scipy.stats import binomtest
 
 from experiments.jobs import RESULTS
-from experiments.tables.cells import NOT_MEASURED, machine, table
+from experiments.tables.cells import NOT_MEASURED, table
 
 KEPT = RESULTS / "evasion"
 VICTIMS = {"tfidf": "TF-IDF", "cnn": "WordCNN"}
@@ -164,7 +164,3 @@ def adaptive() -> str:
             rows.append([title, aim, f"{through} of {len(ends)}", share, gained])
     header = ["Victim", "Steers by", "Through", "Percent, with a 95% interval"]
     return table([*header, "Of those, flagged without the cascade"], rows)
-
-
-def hardware() -> str:
-    return "; ".join(sorted({machine(part["hardware"]) for part in kept_parts("**/*")})) + "."

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from experiments.tables.cells import NOT_MEASURED, machine, table
+from experiments.tables.cells import NOT_MEASURED, table
 from experiments.tables.speed import KEPT
 from treated.report.groups import short_commit
 
@@ -68,5 +68,4 @@ def costs() -> str:
         gain = ["" if "{" in title else _number(each / own) for each in other]
         name = title.format(scanner=kept["own"]["transformer"]["scanner"])
         rows.append([name, *map(_number, [own, *other]), *gain])
-    costs = table(header + ["Gain"] * (len(sides) > 1), rows)
-    return f"{costs}\n\nIn CPU time, on one of {machine(kept['hardware'])}."
+    return table(header + ["Gain"] * (len(sides) > 1), rows)

@@ -1,7 +1,5 @@
 """Tables III to VII of Zhu et al. (2021), each published figure beside the measured one."""
 
-from statistics import mean, stdev
-
 from experiments.tables.cells import (
     NOT_MEASURED,
     TITLES,
@@ -9,7 +7,6 @@ from experiments.tables.cells import (
     counts,
     find,
     interval,
-    percent,
     table,
 )
 
@@ -44,7 +41,7 @@ AGREEMENTS = {
     ("imdb-roberta", "stm"): (84.22, 54.83),
     ("imdb-roberta", "treated"): (88.40, 50.06),
 }
-_CONFIGS = ("imdb-cnn", "sst2-lstm", "imdb-roberta", "sst2-roberta")
+_CONFIGS = ("imdb-cnn", "sst2-lstm", "imdb-roberta")
 
 
 def _beside(measured: str, published: float | None) -> str:
@@ -97,19 +94,3 @@ def agreement_points() -> list[tuple[str, float, float]]:
         if row := find(f"paper/{config}/pwws", detector):
             points.append((f"{name}, measured", row["p"], row["q"]))
     return points
-
-
-def seeds() -> str:
-    names = ("clean_acc", "p", "tpr", "fpr", "f1")
-    lines = []
-    for config in _CONFIGS[:2]:
-        jobs = [f"paper/{config}/pwws", f"seeds/{config}/1", f"seeds/{config}/2"]
-        rows = [find(job, "treated") for job in jobs]
-        for seed, row in enumerate(rows):
-            figures = [percent(row, name) for name in names[:-1]]
-            lines.append([TITLES[config], seed, counts(row), *figures, interval(row, "f1")])
-        if all(rows):
-            columns = [[100 * row[name] for row in rows] for name in names]
-            spreads = [f"{mean(column):.1f} ± {stdev(column):.1f}" for column in columns]
-            lines.append([TITLES[config], "mean ± s.d.", "", *spreads])
-    return table(["Victim", "Seed", "Successes", "Accuracy", "p", "TPR", "FPR", "F1"], lines)

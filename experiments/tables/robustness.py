@@ -19,7 +19,7 @@ from experiments.tables.paper import PUBLISHED
 from treated.detectors.registry import NAMES
 
 _RECIPES = ("pwws", "deepwordbug", "genetic", "textfooler", "textbugger", "bae")
-_COMPARED = ("headline", "robustness", "unseen", "transformer", "own-classifier", "repair")
+_COMPARED = ("headline", "robustness", "unseen", "repair")
 Cell = tuple[str, str, str]  # job, recipe, goal
 
 
@@ -146,15 +146,3 @@ def repair() -> str:
         "With runner-up",
     ]
     return table(header, lines)
-
-
-def detection(*jobs: str) -> str:
-    """Each job's rows, with their intervals."""
-    lines = []
-    for job in jobs:
-        for index, row in enumerate(rows := result_rows(job)):
-            first = index == 0 or rows[index - 1]["attack"] != row["attack"]
-            attack = [attack_name(row["attack"], row), counts(row)] if first else ["", ""]
-            figures = (interval(row, name) for name in ("auroc", "tpr", "fpr", "f1"))
-            lines.append([*attack, f"`{row['detector']}`", *figures])
-    return table(["Attack", "Successes", "Detector", "AUROC", "TPR", "FPR", "F1"], lines)

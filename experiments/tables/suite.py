@@ -10,7 +10,11 @@ from treated.report.leaderboard import entry_name, leaderboard
 from treated.report.run_folder import parse_table
 
 _ANY_NETWORK = ("combined", "channel", "certified", "confidence", "fgws", "wdr", "rde", "gradmask")
-DETECTORS = {"imdb": (*_ANY_NETWORK, "mlmd", "treated", "treated-margin")}
+DETECTORS = {
+    "sst2": (*_ANY_NETWORK, "mlmd"),
+    "imdb": (*_ANY_NETWORK, "mlmd", "treated", "treated-margin"),
+    "offensive": (*_ANY_NETWORK, "mlmd"),
+}
 OURS = "combined"
 
 
@@ -53,20 +57,3 @@ def contents() -> str:
         successes = ", ".join(f"`{each}` {own['success']}" for each, own in counts.items())
         rows.append([f"`{suite.name}`", first.total(), first.total() - first["skipped"], successes])
     return table(["Suite", "Texts", "The victim is right on", "Successes"], rows)
-
-
-def edit_counts(name: str, *attacks: str) -> str:
-    rows = []
-    for attack in attacks:
-        attacked = [row for row in Suite.open(name).stored(attack) if row["outcome"] != "skipped"]
-        edits = [
-            sum(max(end - start, len(new)) for start, end, new in row["edits"])
-            for row in attacked
-            if row["outcome"] == "success"
-        ]
-        queries = sum(row["queries"] for row in attacked) / len(attacked)
-        success, mean = 100 * len(edits) / len(attacked), sum(edits) / len(edits)
-        rows.append(
-            [f"`{attack}`", len(attacked), f"{success:.1f}", f"{mean:.2f}", f"{queries:,.0f}"]
-        )
-    return table(["Attack", "Texts", "Success, %", "Characters edited", "Queries"], rows)
