@@ -25,14 +25,8 @@ from treated.report.run_folder import read_run
 
 
 def jobs() -> list[Job]:
-    """A transformer, as the victim or in `mlmd`, is asked about dozens of texts for each."""
     return [
-        Job(
-            f"suite/{name}/{detector}",
-            f"suite-{name}",
-            f"detect.methods={detector}",
-            needs_gpu=name != "imdb" or detector == "mlmd",
-        )
+        Job(f"suite/{name}/{detector}", f"suite-{name}", f"detect.methods={detector}")
         for name, detectors in DETECTORS.items()
         for detector in detectors
     ]

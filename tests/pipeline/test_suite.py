@@ -132,7 +132,8 @@ def test_a_shipped_suite_is_its_configs_and_has_enough_successes(name):
     suite.check_settings(config)
     assert suite.record(config)["unranked"] == []
     counts = [sum(row["outcome"] == "success" for row in suite.stored(a)) for a in suite.attacks]
-    assert sum(count >= 100 for count in counts) >= 3
+    attacks, successes = (5, 200) if name == "sst2" else (3, 100)
+    assert sum(count >= successes for count in counts) >= attacks
     assert sum(path.stat().st_size for path in suite.folder.rglob("*")) < 10**7
 
 
