@@ -1,16 +1,19 @@
 out: runs/experiments/paper/imdb-cnn/deepwordbug
 seed: 0
 device: auto
+suite: null
+protect: []
 data:
   name: imdb
   train: null
   test: null
   text_column: null
   label_column: null
+  header: null
   limit: null
   validation_size: null
   calibration_size: null
-  test_size: null
+  test_size: 2500
 model:
   network: cnn
   references: 4
@@ -18,6 +21,10 @@ model:
   aggregation: probabilities
   max_length: 400
   victim: null
+  labels: null
+  label: null
+  decision_threshold: null
+  spelling: false
   pretrained: FacebookAI/roberta-base
   vectors: glove
   vocabulary_size: 20000
@@ -37,7 +44,10 @@ train:
   weight_decay: 0.0
   schedule: linear
   freeze_vectors: false
+  balance: true
   patience: null
+  adversarial: null
+  adversarial_examples: 2000
 trainer:
   max_epochs: 4
 attack:
@@ -45,13 +55,19 @@ attack:
   - deepwordbug
   goals:
   - flip
-  examples: 1150
+  examples: 400
   workers: 1
   query_budget: null
   time_limit: null
   accelerate: true
   file: null
+  original_column: null
+  perturbed_column: null
+  label_column: null
   stop_words: nltk
+  neighbours: table
+  lazy_constraints: true
+  bae_window: null
 detect:
   methods:
   - treated
@@ -65,10 +81,16 @@ detect:
   - glove
   - counterfitted
   proofreader: null
+  certify: null
+  shares: {}
+  options: {}
   tuning_recipe: pwws
   tuning_examples: 200
 eval:
   split: test
+  defence_examples: 40
+  defence_queries: 200
+  texts_a_day: 100000
 cluster:
   executor: slurm
   partition: null
@@ -102,6 +124,7 @@ cluster:
     partition: null
 wandb:
   mode: null
-  project: treated
+  project: null
   group: null
   name: null
+  upload: null
