@@ -1,6 +1,7 @@
 out: runs/experiments/robustness/imdb-cnn/deepwordbug-flip
 seed: 0
 device: auto
+suite: null
 protect: []
 data:
   name: imdb
@@ -22,6 +23,8 @@ model:
   victim: null
   labels: null
   label: null
+  decision_threshold: null
+  spelling: false
   pretrained: FacebookAI/roberta-base
   vectors: glove
   vocabulary_size: 20000
@@ -43,6 +46,8 @@ train:
   freeze_vectors: false
   balance: true
   patience: null
+  adversarial: null
+  adversarial_examples: 2000
 trainer:
   max_epochs: 4
 attack:
@@ -50,7 +55,7 @@ attack:
   - deepwordbug
   goals:
   - flip
-  examples: 800
+  examples: 400
   workers: 1
   query_budget: null
   time_limit: null
@@ -66,15 +71,12 @@ attack:
 detect:
   methods:
   - treated
-  - treated-margin
   - stm
   - confidence
   - fgws
   - gradmask
   - wdr
   - rde
-  - channel
-  - certified
   - combined
   fpr: 0.05
   guard: combined
@@ -85,10 +87,14 @@ detect:
   proofreader: null
   certify: null
   shares: {}
+  options: {}
   tuning_recipe: pwws
   tuning_examples: 200
 eval:
   split: test
+  defence_examples: 40
+  defence_queries: 200
+  texts_a_day: 100000
 cluster:
   executor: slurm
   partition: null
@@ -121,7 +127,8 @@ cluster:
     gpus: null
     partition: null
 wandb:
-  mode: disabled
-  project: treated
+  mode: null
+  project: null
   group: null
   name: null
+  upload: null

@@ -1,6 +1,7 @@
 out: runs/experiments/unseen/imdb-cnn/pwws-confident
 seed: 0
 device: auto
+suite: null
 protect: []
 data:
   name: imdb
@@ -22,6 +23,8 @@ model:
   victim: null
   labels: null
   label: null
+  decision_threshold: null
+  spelling: false
   pretrained: FacebookAI/roberta-base
   vectors: glove
   vocabulary_size: 20000
@@ -43,6 +46,8 @@ train:
   freeze_vectors: false
   balance: true
   patience: null
+  adversarial: null
+  adversarial_examples: 2000
 trainer:
   max_epochs: 4
 attack:
@@ -66,7 +71,6 @@ attack:
 detect:
   methods:
   - fgws
-  - channel
   - combined
   fpr: 0.05
   guard: combined
@@ -76,10 +80,14 @@ detect:
   proofreader: null
   certify: null
   shares: {}
+  options: {}
   tuning_recipe: textfooler
   tuning_examples: 200
 eval:
   split: test
+  defence_examples: 40
+  defence_queries: 200
+  texts_a_day: 100000
 cluster:
   executor: slurm
   partition: null
@@ -112,7 +120,8 @@ cluster:
     gpus: null
     partition: null
 wandb:
-  mode: disabled
-  project: treated
+  mode: null
+  project: null
   group: null
   name: null
+  upload: null
