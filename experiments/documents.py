@@ -46,7 +46,6 @@ _TABLES: dict[str, Callable[..., str]] = {
     "unseen": robustness.unseen,
     "clean": robustness.clean,
     "against-the-paper": robustness.against_the_paper,
-    "behind": robustness.behind,
     "repair": robustness.repair,
     "headline": headline.headline,
     "proofs-adaptive": proofs.adaptive,

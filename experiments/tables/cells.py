@@ -67,19 +67,20 @@ def machine(hardware: dict[str, Any]) -> str:
 
 
 def origins() -> dict[tuple[str, str], list[str]]:
-    """For each commit and machine, the kept files that it measured."""
+    """For each commit and machine, the folders of results that it measured."""
     found = defaultdict(list)
     for path in sorted(RESULTS.rglob("*.json")):
         if path.name != COMPARISON:  # its run's provenance lies beside it
-            kept, name = json.loads(path.read_bytes()), path.relative_to(RESULTS).as_posix()
+            kept = json.loads(path.read_bytes())
             for record in [kept] if "hardware" in kept else kept.values():
-                found[record.get("commit", ""), machine(record["hardware"])].append(name)
+                origin = short_commit(record.get("commit")), machine(record["hardware"])
+                found[origin].append(path.relative_to(RESULTS).parts[0])
     return found
 
 
 def machines() -> str:
     lines = [
-        [short_commit(commit), where, ", ".join(dict.fromkeys(f"`{n.split('/')[0]}`" for n in own))]
-        for (commit, where), own in origins().items()
+        [*origin, ", ".join(dict.fromkeys(f"`{folder}`" for folder in folders))]
+        for origin, folders in sorted(origins().items())
     ]
     return table(["Commit", "Machine", "Results"], lines)

@@ -76,26 +76,6 @@ def clean() -> str:
     return table(["Clean test texts", *(f"`{name}`" for name in detectors)], lines)
 
 
-def behind() -> str:
-    """Every kept cell in which another detector has a higher AUROC than the default guard."""
-    lines = []
-    for job in kept_jobs(*_COMPARED):
-        rows = result_rows(job)
-        for ours in (row for row in rows if row["detector"] == "combined" and row["auroc"]):
-            cell = (ours["attack"], ours["goal"])
-            rivals = [row for row in rows if (row["attack"], row["goal"]) == cell]
-            ahead = [row for row in rivals if (row["auroc"] or 0) > ours["auroc"]]
-            if ahead:
-                ahead.sort(key=lambda row: -row["auroc"])
-                named = ", ".join(f"`{row['detector']}` {percent(row, 'auroc')}" for row in ahead)
-                attack = f"{attack_name(ours['attack'], ours)} `{ours['goal']}`"
-                group = "/".join(job.split("/")[:2])
-                lines.append(
-                    [f"`{group}`", attack, ours["successes"], interval(ours, "auroc"), named]
-                )
-    return table(["Jobs", "Attack", "Successes", "AUROC of `combined`", "Ahead of it"], lines)
-
-
 def _verdict(row: Row, published: float) -> str:
     if 100 * row["f1_low"] > published:
         return "ahead, on a variant attack" if row["stand_ins"] else "**beats it**"
