@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from experiments.jobs import kept_jobs, result_rows
 from experiments.tables.cells import (
     NOT_MEASURED,
     TITLES,
