@@ -65,7 +65,7 @@ def measure_guard(other: Path | None, resume: bool) -> None:
     """The sides take turns, part by part."""
     checkouts = {"own": ROOT} | ({"other": other.resolve()} if other else {})
     draft = _WORK.resolve() / "guard.json"
-    origin = {"commit": source_commit(), "hardware": hardware()}
+    origin: dict[str, Any] = {"commit": source_commit(), "hardware": hardware()}
     kept = json.loads(draft.read_text()) if resume and draft.exists() else origin
     for part, (side, checkout) in product(guard_timings.PARTS, checkouts.items()):
         own = kept.setdefault(side, {"commit": _commit(checkout)})
