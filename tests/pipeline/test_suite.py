@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -158,3 +160,13 @@ def test_a_detector_with_an_option_has_a_line_of_its_own():
     *_, first, second = leaderboard([row("", 0.1), row("k=2", 0.5)]).splitlines()
     assert first == "| d k=2 | 50.0 [0, 100] | – | 50.0 [0, 100] |"
     assert second == "| d | 10.0 [0, 100] | – | 10.0 [0, 100] |"
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (1, 0)])
+def test_a_text_with_two_labels_thaws_with_the_protected_one(frozen, tmp_path, labels):
+    suite = replace(Suite.open(str(frozen[1])), folder=tmp_path, settings={"protect": ["spam"]})
+    row = AttackRow("any", "spam", "win", "w1n", "success", 3, seconds=0.0)
+    (tmp_path / "leet.jsonl").write_text(suites._frozen(row))
+    twins = [Example(id=f"test-{n}", text="win", label=label) for n, label in enumerate(labels)]
+    (thawed,) = suite.rows("leet", SimpleNamespace(test=twins, labels=("ham", "spam")))
+    assert (thawed.id, thawed.label) == (f"test-{labels.index(1)}", "spam")

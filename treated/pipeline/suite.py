@@ -18,6 +18,7 @@ from treated.data.attack_files import AttackRow
 from treated.data.examples import Example, Splits
 from treated.data.splits import sample
 from treated.errors import UserError
+from treated.guard.inputs import protected_classes
 from treated.hashing import json_digest, text_digest
 from treated.nested import flatten
 from treated.pipeline.config import shipped_folder
@@ -106,8 +107,10 @@ class Suite:
         """Those of a recipe, on test texts, or those of `TUNING`, on validation texts."""
         examples = splits.validation if name == TUNING else splits.test
         by_key = defaultdict[str, list[Example]](list)  # a data set may hold a text twice
+        protected = protected_classes(self.settings.get("protect", []), splits.labels)
         for each in sample(examples, None, SEED):
-            by_key[_key(each.text)].append(each)
+            if not protected or each.label in protected:  # no other was attacked
+                by_key[_key(each.text)].append(each)
         return [_thawed(row, by_key[row["text"]].pop(0), splits) for row in self.stored(name)]
 
     def stored(self, name: str) -> list[dict[str, Any]]:
