@@ -18,7 +18,6 @@ from experiments.tables.paper import PUBLISHED
 from treated.detectors.registry import NAMES
 
 _RECIPES = ("pwws", "deepwordbug", "genetic", "textfooler", "textbugger", "bae")
-_COMPARED = ("headline", "robustness", "unseen", "repair")
 Cell = tuple[str, str, str]  # job, recipe, goal
 
 

@@ -19,11 +19,12 @@ def _kept(name: str) -> dict[str, Any]:
 
 
 def attacks() -> str:
+    kept = _kept("attacks")
     lines = [
         [TITLES[config], attack_name(recipe, row), *figures]
         for data, config in (("imdb", "imdb-cnn"), ("sst2", "sst2-lstm"))
         for recipe in RECIPES
-        if (row := _kept("attacks").get(f"compare/{data}/{recipe}"))
+        if (row := kept.get(f"compare/{data}/{recipe}"))
         for figures in _sides(row)
     ]
     header = ["Victim", "Attack", "Setting", "Texts", "Stock, s a text", "Ours", "Ratio"]
