@@ -11,11 +11,10 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from experiments.jobs import RUNS
 from treated import Guard
-from treated.classifiers.base import Classifier
+from treated.classifiers.base import Classifier, flaggable
 from treated.data.datasets import load_splits
 from treated.data.examples import Example, Splits
 from treated.data.splits import sample
-from treated.guard.inputs import flaggable
 from treated.pipeline import steps
 from treated.pipeline.config import load_config
 from treated.pipeline.plan import Given, make_plan

@@ -148,6 +148,19 @@ def margins(probabilities: Floats, classes: NDArray[np.integer]) -> Floats:
     return np.where(chosen, logs, -np.inf).max(-1) - np.where(chosen, -np.inf, logs).max(-1)
 
 
+def flaggable(
+    classifier: Classifier,
+    texts: Sequence[str],
+    classes: Sequence[int],
+    answers: Floats | None = None,
+) -> list[str]:
+    """The texts that the classifier gives no protected label. `answers` spare it the queries."""
+    if not classes or not texts:
+        return list(texts)
+    given = (classifier(texts) if answers is None else answers).argmax(1)
+    return [text for text, label in zip(texts, given, strict=True) if label not in classes]
+
+
 class Remembering(Classifier):
     """It keeps every answer, so it must not outlive the job that it was made for."""
 

@@ -11,11 +11,10 @@ from numbers import Real
 
 import numpy as np
 
-from treated.classifiers.base import Classifier, Floats
+from treated.classifiers.base import Classifier, Floats, flaggable
 from treated.console import passing_bar
 from treated.detectors.base import Detector, FitData
 from treated.errors import UserError, option
-from treated.guard.inputs import flaggable
 
 # Single precision moves a score by less than these shares of the scores' spread, and of its size.
 _OF_SPREAD, _OF_SIZE = 1e-4, 1e-6
@@ -172,7 +171,7 @@ def divide_texts(
     data: FitData,
 ) -> tuple[FitData, list[str], list[str]]:
     """Give `data` the texts that the detector fits on. Return the others, for the threshold, and
-    those that were lent to the detector although there is a corpus.
+    those that were lent to the detector beside its corpus or its attacks.
 
     `protected` are texts whose true label is protected, so only the detector has a use for them.
     """
@@ -182,8 +181,8 @@ def divide_texts(
         why = "are also in the corpus, which the classifier was probably trained on"
         held_out = outside_corpus(held_out, corpus, data.fpr, why)
     lent: list[str] = []
+    rng = random.Random(data.seed)
     if "corpus" in kind.needs:
-        rng = random.Random(data.seed)
         if corpus is None:
             held_out, corpus = _halves(held_out, data.fpr, rng)
         elif "traffic" in kind.needs:
@@ -193,6 +192,9 @@ def divide_texts(
         data = replace(
             data, validation=fitting[:cut] + lent[::2], corpus=fitting[cut:] + lent[1::2]
         )
+    elif learnt and data.protect:  # it must learn what honest texts are like
+        held_out, lent = lending(held_out, data.fpr, rng, eagerly=True)
+        data = replace(data, validation=lent)
     if not kind.votes:
         check_enough_texts(len(held_out), data.fpr)
     return data, held_out, lent

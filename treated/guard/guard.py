@@ -248,12 +248,13 @@ class Guard:
         else:
             model = deciding(model, told_decision(decision_threshold, model.labels, classes))
         honest, others = inputs.by_true_label(clean_texts, true_labels, model.labels, classes)
+        data = replace(data, protect=classes)
         data, texts, lent = divide_texts(kind, honest, others, corpus, data)
         with model.expect(_queries(len(data.corpus), len(data.validation) + len(texts)), texts):
             if not kind.votes:
                 calibration.check_enough_flaggable(model, texts, fpr, classes)
             with undoing_imports():
-                fitted = registry.fit_detector(kind, model, replace(data, protect=classes))
+                fitted = registry.fit_detector(kind, model, data)
             threshold = calibration.calibrated_threshold(fitted, texts, fpr, lent, classes)
             return cls._calibrated(fitted, threshold, fpr, classes, clean_texts)
 

@@ -130,19 +130,6 @@ def by_true_label(
     )
 
 
-def flaggable(
-    classifier: Classifier,
-    texts: Sequence[str],
-    classes: Sequence[int],
-    answers: Floats | None = None,
-) -> list[str]:
-    """The texts that the classifier gives no protected label. `answers` spare it the queries."""
-    if not classes or not texts:
-        return list(texts)
-    given = (classifier(texts) if answers is None else answers).argmax(1)
-    return [text for text, label in zip(texts, given, strict=True) if label not in classes]
-
-
 def capped(
     scores: Floats, probabilities: Floats, classes: Sequence[int], threshold: float
 ) -> Floats:

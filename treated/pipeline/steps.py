@@ -130,6 +130,9 @@ def build_guard(cache: StageCache, plan: Plan, models: Models, detector: Plugin)
     if "attacks" in needs:
         pairs = _tuning_pairs(cache, plan, models.victim)
         data = replace(data, attacked=pairs, fpr=config.detect.fpr)
+        if plan.protected:
+            honest = _texts(plan.honest(plan.held_out))
+            data = replace(data, validation=honest, protect=plan.protected)
     ensemble = models.ensemble if "ensemble" in needs else None
     fitted = detector_stage(cache, detector, models.victim, data, ensemble)
     honest, repeats = (

@@ -1,8 +1,10 @@
-"""Boosted trees that tell attacks from their originals, by rows in the order of `paired_texts`.
+"""Boosted trees that tell attacks from clean texts, by rows in the order of `paired_texts`.
 
 They are kept as plain arrays: scikit-learn fits them, but can only pickle them.
 """
 
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -62,14 +64,15 @@ BOOSTERS: dict[str, dict[str, float | str]] = {
 _FOLDS = 5
 
 
-def held_out_scores(rows: Floats, data: FitData) -> dict[str, Floats]:
+def held_out_scores(rows: Floats, texts: Sequence[str], data: FitData) -> dict[str, Floats]:
     """By booster, from trees that saw no form of the text. Empty if the attacks are too few."""
     from sklearn.model_selection import GroupKFold, cross_val_predict
 
-    sources = {original: place for place, (original, _) in enumerate(data.attacked)}
-    if len(sources) < _FOLDS:
+    sides = texts[: len(data.attacked)], [original for original, _ in data.attacked]
+    if min(len(set(side)) for side in sides) < _FOLDS:
         return {}
-    groups = [sources[original] for original, _ in data.attacked] * 2
+    sources = {text: place for place, text in enumerate(chain(*sides))}
+    groups = [sources[text] for text in chain(*sides)]
     folds = list(GroupKFold(_FOLDS).split(rows, groups=groups))
     return {
         name: cross_val_predict(

@@ -1,7 +1,6 @@
 """The detector `fgws`, and the substitutes that it puts in place of rare words."""
 
 import math
-import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
@@ -18,6 +17,7 @@ from treated.data import lexicons, resources
 from treated.data.lexicons import NeighbourSearch
 from treated.data.resources import cache_root
 from treated.detectors.base import Detector, EditedTexts, FitData, Scores
+from treated.detectors.baselines.tuning import honest_texts
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.errors import UserError
 from treated.privacy import shared_counts
@@ -150,9 +150,8 @@ def _drop(before: Floats, after: Floats) -> Floats:
 def _best_delta(candidates: Sequence[Fgws], data: FitData) -> int:
     """The lowest delta that catches most attacks at the false-positive rate."""
     originals, adversarial = zip(*data.attacked, strict=True)
-    size = min(len(data.validation), max(_TUNING_TEXTS, round(10 / data.fpr)))
-    clean = random.Random(data.seed).sample(list(data.validation), size) or originals
     classifier = candidates[0].classifier
+    clean = honest_texts(classifier, data, max(_TUNING_TEXTS, round(10 / data.fpr))) or originals
     known: dict[str, Floats] = {}
 
     def predict(texts: Sequence[str]) -> Floats:

@@ -40,7 +40,7 @@ class GradMask(Detector):
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
         detector = cls(classifier, **data.options)
-        if not data.options and (texts := paired_texts(data)):
+        if not data.options and (texts := paired_texts(classifier, data)):
             with passing_bar("Tuning gradmask", len(texts), iterable=texts) as bar:
                 drops = [detector._drops(text, max(TRIED_COUNTS)) for text in bar]
             scores = {count: _scores(drops, count) for count in TRIED_COUNTS}

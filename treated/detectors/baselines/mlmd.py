@@ -81,14 +81,14 @@ class Mlmd(Detector):
 
     def _tune(self, data: FitData) -> str | None:
         """Take the best form of the score, and name it unless it is the default."""
-        texts = paired_texts(data)
+        texts = paired_texts(self.classifier, data)
         with passing_bar("Tuning mlmd", len(texts), iterable=self._margins(texts)) as bar:
             found = list(bar)
         rows = _sorted_rows(found)
         scores: dict[int | str, Floats] = {
             count: _changed_shares(found, count) for count in (CANDIDATES, *FEWER_CANDIDATES)
         }
-        scores.update(boosting.held_out_scores(rows, data).items())
+        scores.update(boosting.held_out_scores(rows, texts, data).items())
         best = best_setting(scores, data.fpr)
         if isinstance(best, str):
             self.trees = boosting.fit_trees(best, rows, data.seed)

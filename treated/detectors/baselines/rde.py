@@ -134,7 +134,7 @@ class Rde(Detector):
             detector = untuned = fitted(authors)
             if tunes:
                 begin("tuning")
-                read = _read(classifier, paired_texts(data))
+                read = _read(classifier, paired_texts(classifier, data))
                 # A robust estimate is slow, so plain ones choose which setting gets one.
                 others = _other_projections(authors, features, data.seed)
                 plain = (fitted(each, robust=False) for each in others)

@@ -1,19 +1,36 @@
 """Choosing a baseline's free settings on attacked validation texts."""
 
+import random
 from collections.abc import Mapping
+from itertools import cycle, islice
 from typing import TypeVar
 
 import numpy as np
 
-from treated.classifiers.base import Floats
+from treated.classifiers.base import Classifier, Floats, flaggable
 from treated.detectors.base import FitData
+from treated.errors import UserError
 
 Setting = TypeVar("Setting")
 
 
-def paired_texts(data: FitData) -> list[str]:
-    """The originals, then their attacks."""
-    return [pair[side] for side in (0, 1) for pair in data.attacked]
+def paired_texts(classifier: Classifier, data: FitData) -> list[str]:
+    """A clean text for each attack, then the attacks. Without `protect`, it is the original."""
+    clean = [original for original, _ in data.attacked]
+    if clean and data.protect:
+        clean = list(islice(cycle(honest_texts(classifier, data, len(clean))), len(clean)))
+    return clean + [attack for _, attack in data.attacked]
+
+
+def honest_texts(classifier: Classifier, data: FitData, most: int) -> list[str]:
+    """Validation texts that could raise a false alarm, as a protected original never does."""
+    texts = flaggable(classifier, data.validation, data.protect)
+    if data.protect and not texts:
+        raise UserError(
+            "With protect, a detector learns to tell attacks from honest texts, and none could be "
+            "spared for that. Give more clean texts that get no protected label."
+        )
+    return random.Random(data.seed).sample(texts, min(len(texts), most))
 
 
 def best_setting(scores: Mapping[Setting, Floats], fpr: float) -> Setting:

@@ -27,8 +27,8 @@ class Wdr(Detector):
         reaction_i = logit_y - max_{c != y} logit_c, with word i replaced by the unknown token
 
     where y is the class predicted for the whole text. The reactions are sorted, lowest first, and
-    padded with zeros to one width. Boosted trees learn to tell adversarial texts from their
-    originals by that vector; the score is their log-odds.
+    padded with zeros to one width. Boosted trees learn to tell adversarial texts from clean
+    ones by that vector; the score is their log-odds.
     """
 
     needs = frozenset({"attacks"})
@@ -55,11 +55,11 @@ class Wdr(Detector):
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
         if not data.attacked:
             raise UserError("wdr learns from successful attacks, and it was given none.")
-        texts = paired_texts(data)
+        texts = paired_texts(classifier, data)
         places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
         with passing_bar("Fitting wdr", len(places)) as bar:
             rows = reactions(classifier, list(places), bar.update)[[places[t] for t in texts]]
-        scores = boosting.held_out_scores(rows, data)
+        scores = boosting.held_out_scores(rows, texts, data)
         booster = best_setting(scores, data.fpr) if scores else boosting.AUTHORS
         detector = cls(classifier, boosting.fit_trees(booster, rows, data.seed))
         if booster != boosting.AUTHORS:
