@@ -103,8 +103,7 @@ def main() -> None:
     if not arguments.resume:
         shutil.rmtree(_WORK, ignore_errors=True)
         if arguments.all:
-            for name in ("attacks", "tfidf", "distilbert", "models"):  # other commands own the rest
-                (KEPT / f"{name}.json").unlink(missing_ok=True)
+            shutil.rmtree(KEPT, ignore_errors=True)
     KEPT.mkdir(parents=True, exist_ok=True)
     measure_guard(arguments.against, arguments.resume)
     if arguments.all:

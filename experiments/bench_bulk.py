@@ -25,7 +25,6 @@ from typing import Any
 import psutil
 
 from experiments.guard_timings import Filter
-from experiments.tables.speed import KEPT
 from treated import Guard
 from treated.pipeline.provenance import hardware, source_commit
 
@@ -103,7 +102,6 @@ def compare(guard: Guard, rows: Path, written: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--out", type=Path, default=KEPT / "bulk.json")
     arguments = parser.parse_args()
 
     few, many = arguments.rows // 10, arguments.rows
@@ -124,8 +122,6 @@ def main() -> None:
             "same_file": filecmp.cmp(one, two, shallow=False),
             "against_library": compare(guard, work / f"{many}.jsonl", two),
         }
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    arguments.out.write_text(json.dumps(results, indent=2) + "\n")
     print(json.dumps(results, indent=2))
 
 

@@ -12,7 +12,6 @@ from typing import Any
 import torch
 
 from experiments.bench_fingerprint import TRANSFORMER
-from experiments.tables.deployment import KEPT
 from treated import Guard
 from treated.classifiers.sources import open_classifier
 from treated.console import showing_progress
@@ -58,8 +57,6 @@ def main() -> None:
     torch.set_num_threads(1)  # as an exported model has
     with TemporaryDirectory() as work, showing_progress():
         report = json.dumps(measure(Path(work)), indent=2)
-    KEPT.mkdir(exist_ok=True)
-    (KEPT / "export.json").write_text(report + "\n")
     print(report)
 
 

@@ -3,7 +3,7 @@
 python -m experiments.bench_install SMSSpamCollection
 
 It installs from a wheel of the working tree, and from the git URL of the last commit. Without the
-file, it measures only the sizes, and keeps the verdicts that were measured before.
+file, it measures only the sizes.
 """
 
 import argparse
@@ -22,7 +22,6 @@ import httpx
 import treated
 from experiments.bench_serve import batched, serving
 from experiments.jobs import ROOT
-from experiments.tables.deployment import KEPT
 from treated.data.attack_files import read_attack_rows
 from treated.guard.export import export
 from treated.pipeline.config import load_config
@@ -76,16 +75,17 @@ def served(name: str, guard: str, flags: list[str], texts: list[str]) -> list[di
     return [verdict for answer in answers for verdict in answer.json()["verdicts"]]
 
 
-def measure_sizes(results: dict[str, Any]) -> None:
+def measure_sizes() -> dict[str, Any]:
     """Leaves an environment for each source, named after it."""
     os.environ.pop("PYTHONPATH", None)  # the light environments must use their own copy
     build = [sys.executable, "-m", "build", "--outdir", "dist", str(ROOT / "packaging/guard")]
     subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
     (wheel,) = map(str, Path("dist").glob("*.whl"))
     sources = {"wheel": wheel, "git": f"git+{ROOT.as_uri()}#subdirectory=packaging/guard"}
-    for source, requirement in sources.items():
+    for source in sources:
         shutil.rmtree(source, ignore_errors=True)
-        results["installs"][source] |= install(source, requirement)
+    installs = {source: install(source, requirement) for source, requirement in sources.items()}
+    return {"hardware": hardware(), "installs": installs}
 
 
 def measure_extra() -> dict[str, Any]:
@@ -110,8 +110,7 @@ def measure(sms: Path) -> dict[str, Any]:
         original = treated.Guard.load(Path(name, "guard"), None if name == "demo" else MODEL)
         expected[name] = original([*attacked, *clean])
 
-    results: dict[str, Any] = {"hardware": hardware(), "installs": {"wheel": {}, "git": {}}}
-    measure_sizes(results)
+    results = measure_sizes()
     for source, installed in results["installs"].items():
         guards = installed["guards"] = {}
         for name, (attacked, clean) in texts.items():
@@ -136,14 +135,8 @@ def main() -> None:
     sms = sms and sms.resolve()
     WORK.mkdir(parents=True, exist_ok=True)
     with chdir(WORK):
-        if sms:
-            results = measure(sms)
-        else:
-            measure_sizes(results := json.loads((KEPT / "install.json").read_text()))
-        report = json.dumps(results | {"with_onnx": measure_extra()}, indent=2)
-    KEPT.mkdir(exist_ok=True)
-    (KEPT / "install.json").write_text(report + "\n")
-    print(report)
+        results = measure(sms) if sms else measure_sizes()
+        print(json.dumps(results | {"with_onnx": measure_extra()}, indent=2))
 
 
 if __name__ == "__main__":

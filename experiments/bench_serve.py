@@ -1,6 +1,6 @@
 """`treated serve` under concurrent clients on loopback, against the library on the same reviews.
 
-python -m experiments.bench_serve --guard runs/imdb-cnn/guard --out serve.json
+python -m experiments.bench_serve --guard runs/imdb-cnn/guard
 
 With --floods-only it needs no data set, and measures only how a short request fares in a flood.
 With --reloads-only it needs none either, and counts the requests that reloads lose.
@@ -239,7 +239,6 @@ def measure_throughput(folder: Path, count: int, volume: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--guard", type=Path, required=True)
-    parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--reviews", type=int, default=4096, help="for each size of request")
     parser.add_argument("--volume", type=int, default=200_000, help="distinct short texts")
     parser.add_argument("--floods-only", action="store_true")
@@ -255,8 +254,6 @@ def main() -> None:
         results["floods"] = measure_floods(arguments.guard, flags)
     if not arguments.floods_only:
         results["reloads"] = [measure_reloads(arguments.guard, flags, n) for n in (1, 2)]
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    arguments.out.write_text(json.dumps(results, indent=2) + "\n")
     print(json.dumps(results, indent=2))
 
 

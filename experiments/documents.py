@@ -10,7 +10,6 @@ from experiments.tables import (
     accuracy,
     cells,
     defences,
-    deployment,
     evasion,
     feedback,
     guard_speed,
@@ -18,11 +17,9 @@ from experiments.tables import (
     overview,
     paper,
     proofs,
-    rare_words,
     relabel,
     robustness,
     speed,
-    study,
     suite,
     unseen,
 )
@@ -40,7 +37,6 @@ _TABLES: dict[str, Callable[..., str]] = {
     "table-5": paper.accuracies,
     "table-6": partial(paper.detection, ("imdb-cnn",), ("textfooler", "deepwordbug", "textbugger")),
     "table-7": paper.agreements,
-    "study": study.runs,
     "metric": robustness.metric,
     "low-fpr": robustness.low_fpr,
     "unseen": robustness.unseen,
@@ -49,16 +45,11 @@ _TABLES: dict[str, Callable[..., str]] = {
     "repair": robustness.repair,
     "headline": headline.headline,
     "proofs-adaptive": proofs.adaptive,
-    "rare-words": rare_words.cost,
     "relabelled": relabel.relabelled,
     "attack-speed": speed.attacks,
     "strength": speed.strength,
     "encoder-angles": speed.encoder,
-    "bulk-speed": speed.bulk,
-    "server-speed": speed.server,
     "model-speed": speed.models,
-    "light-install": deployment.installs,
-    "export-speed": deployment.exports,
     "defences": defences.compared,
     "feedback": feedback.taught,
     "accuracy": accuracy.compared,
@@ -107,7 +98,6 @@ def update_documents() -> None:
     folder.mkdir(exist_ok=True)
     agreement_figure(paper.agreement_points()).savefig(folder / "agreement.png", dpi=110)
     overview.plot().savefig(folder / "results.png", dpi=100)
-    study.plot().savefig(folder / "study.png", dpi=100)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ class Job:
     config: str
     overrides: str = ""
     needs_gpu: bool = False
+    kept: bool = True  # whether the docs quote it
 
 
 def parse_arguments(description: str | None) -> argparse.Namespace:
@@ -76,7 +77,7 @@ def _run(job: Job, arguments: argparse.Namespace, deadline: float | None) -> boo
             status = _call(command, deadline, stdout=log, stderr=log, env=one_thread)
     outcome = {None: "unfinished, so run this again", 0: "done"}.get(status, f"FAILED, see {out}")
     print(f"{job.name}: {outcome} ({time.monotonic() - started:.0f} s)", flush=True)
-    if status == 0:
+    if status == 0 and job.kept:
         keep(out, RESULTS / job.name)
     return status == 0
 
@@ -111,7 +112,8 @@ def keep(out: Path, kept: Path) -> None:
 def keep_part(path: Path, measure: Callable[[], dict[str, Any]]) -> None:
     """A measurement that is no run. One that this commit has made is not made again."""
     commit, started = source_commit(), time.monotonic()
-    if not (path.exists() and json.loads(path.read_bytes()).get("commit") == commit):
+    made = commit and path.exists() and json.loads(path.read_bytes()).get("commit") == commit
+    if not made or str(commit).endswith("-dirty"):
         part = measure() | {"commit": commit, "hardware": hardware()}
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, json.dumps(part) + "\n")

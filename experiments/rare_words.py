@@ -1,4 +1,4 @@
-"""What it costs that a guard on a user's texts stores no rare words. See docs/results.md.
+"""What it costs that a guard on a user's texts stores no rare words.
 
 Each cell is one run, made twice: as a named data set, and as if the same texts were a user's.
 """
@@ -7,12 +7,10 @@ import argparse
 import json
 from dataclasses import replace
 from fnmatch import fnmatch
-from functools import partial
 from typing import Any
 
 from experiments.evasion_victims import tfidf
-from experiments.jobs import RUNS, keep_part
-from experiments.tables.rare_words import KEPT
+from experiments.jobs import RUNS
 from treated.data.datasets import load_splits
 from treated.evaluation.results import Result, to_records
 from treated.pipeline import steps
@@ -56,11 +54,8 @@ def measure(cell: str, overrides: list[str]) -> dict[str, Any]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="print, and keep nothing")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="given to every cell")
     parser.add_argument("--only", default="*", metavar="GLOB", help="the cells to measure")
     arguments = parser.parse_args()
     for cell in (cell for cell in CELLS if fnmatch(cell, arguments.only)):
-        if arguments.overrides:
-            print(cell, json.dumps(measure(cell, arguments.overrides)), flush=True)
-        else:
-            keep_part(KEPT / f"{cell}.json", partial(measure, cell, []))
+        print(cell, json.dumps(measure(cell, arguments.overrides)), flush=True)

@@ -15,6 +15,7 @@ _TEXTS = {
         ("genetic", "flip"): 100,
         ("textfooler", "flip"): 150,
         ("textbugger", "flip"): 150,
+        ("bae", "flip"): 40,
     },
     "sst2-lstm": {
         ("pwws", "flip"): 872,

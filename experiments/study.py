@@ -2,7 +2,8 @@
 
 import sys
 
-from experiments.jobs import Job, parse_arguments, run_jobs
+from experiments.jobs import RUNS, Job, parse_arguments, run_jobs
+from experiments.tables.cells import Row, find, interval, percent, table
 
 _ON_VALIDATION = (
     "eval.split=validation attack.recipes=pwws detect.methods=treated,confidence "
@@ -44,15 +45,40 @@ VARIANTS = {
         "longer": "trainer.max_epochs=4",
     },
 }
+_LEAST_ACCURACY = {"imdb-cnn": 0.885, "sst2-lstm": 0.83}
+_MOST_FPR = 0.22
 
 
 def jobs() -> list[Job]:
     return [
-        Job(f"study/{config}/{name}", config, f"{_ON_VALIDATION} {base} {change}")
+        Job(f"study/{config}/{name}", config, f"{_ON_VALIDATION} {base} {change}", kept=False)
         for config, base in BASES.items()
         for name, change in VARIANTS[config].items()
     ]
 
 
+def winner(config: str, rows: dict[str, Row]) -> str | None:
+    """The best F1 among the runs that keep the victim accurate and false alarms bounded."""
+    eligible = {
+        name: row["f1"]
+        for name, row in rows.items()
+        if row and row["clean_acc"] >= _LEAST_ACCURACY[config] and row["fpr"] <= _MOST_FPR
+    }
+    return max(eligible, key=eligible.__getitem__, default=None)
+
+
+def summary(config: str) -> str:
+    folder = RUNS.resolve() / "study" / config
+    rows = {name: find(str(folder / name), "treated") for name in VARIANTS[config]}
+    lines = [
+        [name, *(percent(row, key) for key in ("clean_acc", "p", "q", "fpr")), interval(row, "f1")]
+        for name, row in rows.items()
+    ]
+    shown = table([config, "Accuracy", "p", "q", "FPR", "F1"], lines)
+    return f"{shown}\n\nThe winner: {winner(config, rows)}\n"
+
+
 if __name__ == "__main__":
-    sys.exit(not run_jobs(jobs(), parse_arguments(__doc__)))
+    succeeded = run_jobs(jobs(), parse_arguments(__doc__))
+    print(*map(summary, BASES), sep="\n")
+    sys.exit(not succeeded)

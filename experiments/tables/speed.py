@@ -79,25 +79,6 @@ def encoder() -> str:
     )
 
 
-def server() -> str:
-    if not (row := _kept("serve")):
-        return NOT_MEASURED
-    lines = [
-        [
-            f"{row['reviews']:,} reviews, {load['request_texts']} a request",
-            f"{load['cpu_ratio']:.0%} of the library's throughput in CPU time, "
-            f"{load['ratio']:.0%} in wall time at a load of {load['load']}",
-            load["errors"],
-        ]
-        for load in row["loads"]
-    ]
-    volume = row["volume"]
-    quarters = ", ".join(f"{size:.0f}" for size in volume["mb_by_quarter"])
-    title = f"{volume['texts']:,} distinct short texts"
-    lines.append([title, f"MB after each quarter: {quarters}", volume["errors"]])
-    return table([f"From {row['clients']} clients", "Measured", "Errors"], lines)
-
-
 def models() -> str:
     if not (row := _kept("models")):
         return NOT_MEASURED
@@ -123,18 +104,3 @@ def models() -> str:
     header = ["CPU seconds for", "Stock layers", "Ours, N=1", "Ours, N=3"]
     header += ["The references' cost: N=3 over N=1", "The fast paths' gain: stock over N=1"]
     return table(header, lines)
-
-
-def bulk() -> str:
-    kept = _kept("bulk")
-    rows = [
-        [f"{run['rows']:,}", run["workers"], f"{run['seconds']:.0f}", f"{run['peak_mb']:.0f}"]
-        for run in kept["runs"]
-    ]
-    same = kept["against_library"]
-    note = (
-        f"Two workers are {kept['two_workers_over_one']} times as fast as one, and write "
-        f"{'the same' if kept['same_file'] else 'another'} file. Of {same['compared']:,} verdicts, "
-        f"{same['equal']:,} equal the library's, to within 1e-9."
-    )
-    return f"{table(['Rows', 'Workers', 'Seconds', 'Peak MB'], rows)}\n\n{note}"
