@@ -9,4 +9,5 @@ attack:
   examples: 200
   stop_words: nltk
   neighbours: table
+  lazy_constraints: true
 detect: {methods: [confidence], guard: "${detect.methods[0]}", fpr: 0.05}

@@ -1,12 +1,15 @@
 """With `protect`, attacks must stand out from honest texts, not from their originals."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 import treated
-from tests.detectors.toys import sentiment
-from treated import Guard, UserError
+from tests.detectors.toys import Sentiment, sentiment
+from treated import FitData, Guard, UserError
+from treated.detectors.baselines.fgws import Fgws
+from treated.guard.calibration import divide_texts
 
 LABELS = ["negative", "positive"]
 ABUSE = ["awful"] * 3 + ["good"]
@@ -44,9 +47,25 @@ def test_calibrating_learns_from_honest_texts():
     assert not any(verdict.flagged for verdict in guard(honest(20, 3)))
 
 
+@pytest.mark.parametrize("corpus", [None, ORIGINALS])
+def test_a_detector_with_a_corpus_is_tuned_on_honest_texts_too(corpus):
+    data = FitData(attacked=[("awful", "awfull")], protect=[0], fpr=0.05)
+    data, kept, _ = divide_texts(Fgws, honest(200, 1), ORIGINALS, corpus, data)
+    assert len(data.validation) == 100
+    assert {*data.validation} <= {*honest(200, 1)} - {*kept}
+    assert {*ORIGINALS} <= {*data.corpus}
+
+
+def test_with_too_few_honest_texts_a_baseline_keeps_its_authors_setting():
+    pairs = list(zip(ORIGINALS, ATTACKS, strict=True))
+    data = FitData(ORIGINALS, None, honest(20, 1), pairs, ["wordnet"], protect=[0])
+    assert "not tuned" not in Fgws.fit(Sentiment(), data).variant
+    assert "not tuned" in Fgws.fit(Sentiment(), replace(data, validation=honest(19, 1))).variant
+
+
 def test_too_few_honest_texts_to_learn_from_are_refused():
-    with pytest.raises(UserError, match="Give more clean texts"):
-        calibrated(20)
+    with pytest.raises(UserError, match="at least 20 honest texts"):
+        calibrated(35)
 
 
 def test_a_run_learns_from_honest_texts(tmp_path):

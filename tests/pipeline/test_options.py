@@ -55,6 +55,7 @@ def test_an_option_is_fitted_reported_and_stored(run, tmp_path):
         settings = (f"detect.methods={name}", f"detect.guard={name}")
         done = run(*settings, f"detect.options.Mine.window={window}")
         assert done.results.options.tolist() == [f"window={window}"]
+        assert f"with window={window}" in (tmp_path / "out" / "report.html").read_text()
         assert done.scores["clean", name].max() == window - 1
     guard = Guard.load(tmp_path / "out" / "guard", detector=Mine)
     assert guard.detector.window == 7
@@ -83,7 +84,7 @@ def test_a_built_in_detector_names_the_variant(run, detector, setting, variant):
         ("Deaf.window=2", "did not read from data.options"),
         ("Forgetful.window=5", "Forgetful scores otherwise once it is loaded again"),
         ("Forgetful.windw=5", "Forgetful cannot take its options"),
-        ("Mine=2", "Bad value for detect.options.Mine"),
+        ("Mine=2", "Bad value for detect.options.Mine: write detect.options.NAME.KEY"),
     ],
 )
 def test_a_setting_that_would_do_nothing_is_refused(run, setting, message):

@@ -27,7 +27,7 @@ from treated.pipeline.suite import Suite
 from treated.report.leaderboard import leaderboard
 
 SETTINGS = ("wandb.mode=disabled", "detect.tuning_recipe=charmer", "detect.tuning_examples=20")
-SETTINGS += ("attack.recipes=deepwordbug,charmer",)
+SETTINGS += ("attack.recipes=deepwordbug,charmer", "detect.lexicons=wordnet")
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +88,13 @@ def test_it_prints_the_leaderboards_row_or_why_there_is_none(run, capsys):
     assert "| Detector | Worst case | False alarms | deepwordbug\\* |" in capsys.readouterr().out
     run("detect.fpr=0.2")
     assert "not for the leaderboard of suite-toy, version 1: detect.fpr" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("setting", ["detect.tuning_examples=3", "detect.shares.swap=0.9"])
+def test_a_setting_that_the_rows_name_would_hide_leaves_a_run_unranked(frozen, setting):
+    config, folder = frozen
+    (fault,) = Suite.open(str(folder)).record(load_config(config, [*SETTINGS, setting]))["unranked"]
+    assert setting[:13] in fault
 
 
 def test_an_adaptive_attack_is_aimed_at_the_frozen_texts(run):

@@ -7,6 +7,7 @@ from treated.evaluation.results import Run
 from treated.metrics import SIGNIFICANCE, Difference, paired_differences
 
 FIGURES = ("tpr", "fpr", "f1", "auroc")
+_NAMES = ("detector", "attack", "goal")
 
 
 def paired_test(
@@ -19,7 +20,7 @@ def paired_test(
     table, sides = run.results, []
     for name in (first, second):
         if ("adversarial", attack, goal, name) not in run.scores:
-            known = ", ".join(table.detector.unique())
+            known = "; ".join(", ".join(table[key].unique()) for key in _NAMES)
             raise UserError(
                 f"{run.name} has no scores of {name} on {attack} / {goal}. It has {known}."
             )

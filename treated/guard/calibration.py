@@ -51,7 +51,7 @@ def check_enough_flaggable(
         raise UserError(
             f"A false-positive rate of {fpr} needs at least {needed} clean calibration "
             f"texts that get no protected label, but only {count} of the {len(clean_texts)} "
-            f"do. {advice}"
+            f"that are left for the threshold do. {advice}"
         )
 
 
@@ -182,6 +182,8 @@ def divide_texts(
         held_out = outside_corpus(held_out, corpus, data.fpr, why)
     lent: list[str] = []
     rng = random.Random(data.seed)
+    if tunes := learnt and data.protect:  # it learns to tell the attacks from honest texts
+        held_out, for_tuning = lending(held_out, data.fpr, rng, eagerly=True)
     if "corpus" in kind.needs:
         if corpus is None:
             held_out, corpus = _halves(held_out, data.fpr, rng)
@@ -192,9 +194,9 @@ def divide_texts(
         data = replace(
             data, validation=fitting[:cut] + lent[::2], corpus=fitting[cut:] + lent[1::2]
         )
-    elif learnt and data.protect:  # it must learn what honest texts are like
-        held_out, lent = lending(held_out, data.fpr, rng, eagerly=True)
-        data = replace(data, validation=lent)
+    if tunes:
+        data = replace(data, corpus=[*data.corpus, *data.validation], validation=for_tuning)
+        lent += for_tuning
     if not kind.votes:
         check_enough_texts(len(held_out), data.fpr)
     return data, held_out, lent

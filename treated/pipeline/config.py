@@ -208,6 +208,8 @@ def _set(config: DictConfig, key: str, value: Any) -> None:
         for inner, item in flatten(value, f"{key}.").items():
             _set(config, inner, item)
         return
+    if key.rpartition(".")[0] == "detect.options" and not isinstance(value, Mapping):
+        raise UserError(f"Bad value for {key}: write detect.options.NAME.KEY=value.")
     if key in _LISTS and isinstance(value, str) and "${" not in value:
         value = [value]
     try:

@@ -15,6 +15,7 @@ from rapidfuzz.distance import Levenshtein
 
 from treated.classifiers.base import Classifier
 from treated.data.attack_files import AttackRow
+from treated.data.catalogue import DEFAULT_LEXICONS
 from treated.data.examples import Example, Splits
 from treated.data.splits import sample
 from treated.errors import UserError
@@ -22,7 +23,7 @@ from treated.guard.inputs import protected_classes
 from treated.hashing import json_digest, text_digest
 from treated.nested import flatten
 from treated.pipeline.config import shipped_folder
-from treated.pipeline.schema import Config
+from treated.pipeline.schema import Config, DetectConfig
 from treated.store import write_atomically
 from treated.text import Edit, apply_edits
 
@@ -125,7 +126,16 @@ class Suite:
             f"attack.goals must be {GOAL}, with or without adaptive": (
                 {*config.attack.goals} - {"adaptive"} != {GOAL}
             ),
+            "detect.tuning_recipe and detect.tuning_examples are not the suite's": (
+                config.detect.tuning_recipe != self.tuning_recipe
+                or config.detect.tuning_examples < len(self.stored(TUNING))
+            ),
         }
+        # These change a detector, and its row's name would not show it.
+        usual = DetectConfig(lexicons=list(DEFAULT_LEXICONS))
+        for name in ("lexicons", "proofreader", "certify", "shares"):
+            own = getattr(config.detect, name)
+            faults[f"detect.{name} is set"] = own not in (None, getattr(usual, name))
         unranked = [fault for fault, holds in faults.items() if holds]
         return {"name": self.name, "version": self.version, "unranked": unranked}
 

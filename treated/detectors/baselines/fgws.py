@@ -17,7 +17,7 @@ from treated.data import lexicons, resources
 from treated.data.lexicons import NeighbourSearch
 from treated.data.resources import cache_root
 from treated.detectors.base import Detector, EditedTexts, FitData, Scores
-from treated.detectors.baselines.tuning import honest_texts
+from treated.detectors.baselines.tuning import honest_texts, paired_texts
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.errors import UserError
 from treated.privacy import shared_counts
@@ -126,11 +126,12 @@ class Fgws(Detector):
             return dict(compress(substitutes.items(), own < np.percentile(frequencies, delta)))
 
         delta, is_set = data.options.get("delta", UNTUNED_DELTA), "delta" in data.options
-        if data.attacked and not is_set:
-            delta = _best_delta([cls(classifier, rare(d), d) for d in DELTAS], data)
+        clean = [] if is_set else _clean_texts(classifier, data)
+        if clean:
+            delta = _best_delta([cls(classifier, rare(d), d) for d in DELTAS], clean, data)
         detector = cls(classifier, rare(delta), delta)
         notes = [f"{_LEXICONS[allowed[0]]} only"] if len(allowed) == 1 else []
-        notes += [f"delta set to {delta}"] if is_set else ["delta not tuned"] * (not data.attacked)
+        notes += [f"delta set to {delta}"] if is_set else ["delta not tuned"] * (not clean)
         detector.variant = ", ".join(notes)
         return detector
 
@@ -147,11 +148,16 @@ def _drop(before: Floats, after: Floats) -> Floats:
     return (before - after)[np.arange(len(before)), before.argmax(-1)]
 
 
-def _best_delta(candidates: Sequence[Fgws], data: FitData) -> int:
+def _clean_texts(classifier: Classifier, data: FitData) -> list[str]:
+    if not (data.attacked and data.validation):
+        return paired_texts(classifier, data)[: len(data.attacked)]
+    return honest_texts(classifier, data, max(_TUNING_TEXTS, round(10 / data.fpr)))
+
+
+def _best_delta(candidates: Sequence[Fgws], clean: Sequence[str], data: FitData) -> int:
     """The lowest delta that catches most attacks at the false-positive rate."""
-    originals, adversarial = zip(*data.attacked, strict=True)
+    _, adversarial = zip(*data.attacked, strict=True)
     classifier = candidates[0].classifier
-    clean = honest_texts(classifier, data, max(_TUNING_TEXTS, round(10 / data.fpr))) or originals
     known: dict[str, Floats] = {}
 
     def predict(texts: Sequence[str]) -> Floats:

@@ -74,14 +74,13 @@ class Mlmd(Detector):
             notes.append(f"unmasked by {Path(source).name}")
         if data.options:
             notes.append(f"set to k = {detector.candidates}")
-        elif data.attacked and (choice := detector._tune(data)):
+        elif (texts := paired_texts(classifier, data)) and (choice := detector._tune(texts, data)):
             notes.append(f"tuned to {choice}")
         detector.variant = ", ".join(notes)
         return detector
 
-    def _tune(self, data: FitData) -> str | None:
+    def _tune(self, texts: Sequence[str], data: FitData) -> str | None:
         """Take the best form of the score, and name it unless it is the default."""
-        texts = paired_texts(self.classifier, data)
         with passing_bar("Tuning mlmd", len(texts), iterable=self._margins(texts)) as bar:
             found = list(bar)
         rows = _sorted_rows(found)

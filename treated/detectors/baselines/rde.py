@@ -119,8 +119,9 @@ class Rde(Detector):
 
     @classmethod
     def fit(cls, classifier: Classifier, data: FitData) -> Self:
-        most, tunes = data.options.get("dimensions", DIMENSIONS), data.attacked and not data.options
-        with steps("Fitting rde", 4 if tunes else 3) as begin:
+        most = data.options.get("dimensions", DIMENSIONS)
+        paired = [] if data.options else paired_texts(classifier, data)
+        with steps("Fitting rde", 4 if paired else 3) as begin:
             begin("features")
             features, labels = _sample(classifier, data)
             typical_class = int(np.median(np.unique_counts(labels).counts))
@@ -132,16 +133,16 @@ class Rde(Detector):
                 authors = Projection.fit(features, dimensions, data.seed, _spread(features))
             begin("robust covariances")
             detector = untuned = fitted(authors)
-            if tunes:
+            if paired:
                 begin("tuning")
-                read = _read(classifier, paired_texts(classifier, data))
+                read = _read(classifier, paired)
                 # A robust estimate is slow, so plain ones choose which setting gets one.
                 others = _other_projections(authors, features, data.seed)
                 plain = (fitted(each, robust=False) for each in others)
                 challenger = best_setting({one: one._distances(*read) for one in plain}, data.fpr)
                 pair = untuned, fitted(challenger.projection)
                 detector = best_setting({one: one._distances(*read) for one in pair}, data.fpr)
-        if not tunes and _spread(features) > _WIDEST_SPREAD:
+        if not paired and _spread(features) > _WIDEST_SPREAD:
             log.warning(
                 "Warning: this model's features spread too widely for rde's kernel, so most texts "
                 "will score alike. Give it attacks, on which it tunes the kernel."

@@ -9,27 +9,25 @@ import numpy as np
 
 from treated.classifiers.base import Classifier, Floats, flaggable
 from treated.detectors.base import FitData
-from treated.errors import UserError
+
+FEWEST_HONEST_TEXTS = 20
 
 Setting = TypeVar("Setting")
 
 
 def paired_texts(classifier: Classifier, data: FitData) -> list[str]:
-    """A clean text for each attack, then the attacks. Without `protect`, it is the original."""
+    """A clean text for each attack, then the attacks. Empty if there is nothing to tune on."""
     clean = [original for original, _ in data.attacked]
-    if clean and data.protect:
+    if clean and data.protect:  # an original is then never flagged
         clean = list(islice(cycle(honest_texts(classifier, data, len(clean))), len(clean)))
-    return clean + [attack for _, attack in data.attacked]
+    return clean and clean + [attack for _, attack in data.attacked]
 
 
 def honest_texts(classifier: Classifier, data: FitData, most: int) -> list[str]:
-    """Validation texts that could raise a false alarm, as a protected original never does."""
+    """Validation texts that could raise a false alarm. None if `protect` leaves too few."""
     texts = flaggable(classifier, data.validation, data.protect)
-    if data.protect and not texts:
-        raise UserError(
-            "With protect, a detector learns to tell attacks from honest texts, and none could be "
-            "spared for that. Give more clean texts that get no protected label."
-        )
+    if data.protect and len(set(texts)) < FEWEST_HONEST_TEXTS:
+        return []
     return random.Random(data.seed).sample(texts, min(len(texts), most))
 
 

@@ -12,7 +12,7 @@ from treated.console import passing_bar
 from treated.detectors.base import Detector, FitData
 from treated.detectors.baselines import boosting
 from treated.detectors.baselines.boosting import Trees
-from treated.detectors.baselines.tuning import best_setting, paired_texts
+from treated.detectors.baselines.tuning import FEWEST_HONEST_TEXTS, best_setting, paired_texts
 from treated.detectors.storage import read_arrays, write_arrays
 from treated.errors import UserError
 from treated.text import Edit, tokens
@@ -56,6 +56,12 @@ class Wdr(Detector):
         if not data.attacked:
             raise UserError("wdr learns from successful attacks, and it was given none.")
         texts = paired_texts(classifier, data)
+        if not texts:
+            raise UserError(
+                f"With protect, wdr learns from at least {FEWEST_HONEST_TEXTS} honest texts that "
+                "get no protected label, beside those that set the threshold. Give more clean "
+                "texts, or in a run raise data.validation_size."
+            )
         places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
         with passing_bar("Fitting wdr", len(places)) as bar:
             rows = reactions(classifier, list(places), bar.update)[[places[t] for t in texts]]
