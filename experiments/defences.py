@@ -10,16 +10,10 @@ from experiments.tables.defences import CONFIGS
 _SETTINGS = (
     "eval.defence_examples=100 eval.defence_queries=300 attack.examples=100 detect.methods=combined"
 )
-# Sized for a CPU, on which each query takes a twentieth of a second.
-_TOXIC_BERT = (
-    "attack.recipes=homoglyph,leet,spacing,respell attack.examples=40 attack.query_budget=40 "
-    "eval.defence_queries=40 data.limit=4000 data.test_size=400 detect.methods=combined"
-)
 
 
 def jobs() -> list[Job]:
-    own = [Job(f"defences/{config}", config, _SETTINGS) for config in CONFIGS]
-    return [*own, Job("defences/toxic-bert", "toxic-bert", _TOXIC_BERT)]
+    return [Job(f"defences/{config}", config, _SETTINGS) for config in CONFIGS]
 
 
 if __name__ == "__main__":

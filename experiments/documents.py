@@ -59,7 +59,6 @@ _TABLES: dict[str, Callable[..., str]] = {
     "evasion-styles": evasion.worst_styles,
     "evasion-alarms": evasion.false_alarms,
     "evasion-guards": evasion.guards,
-    "evasion-transformer": unseen.transformer,
     "trick-families": unseen.families,
     "worst-tricks": unseen.worst_tricks,
     "script-tricks": unseen.scripts,

@@ -17,7 +17,6 @@ from experiments import evasion_unseen as unseen
 from experiments.evasion_texts import honest_kinds
 from experiments.evasion_victims import Cell, open_cell
 from experiments.jobs import keep_part
-from experiments.tables.cells import SEEDS
 from experiments.tables.evasion import FAMILIES, KEPT, VICTIMS
 from experiments.tricks import OF_SCRIPTS
 from treated.attacks.attacker import Attacker
@@ -33,7 +32,6 @@ Part = dict[str, Any]
 SIZES = {"sms-spam": (50, 20), "offensive": (30, 10), "prompts": (10, 5), "tweets-es": (30, 10)}
 SIZES |= {"tweets-ar": (30, 10), "mail": (5, 3)}
 TRICK_TEXTS, SCRIPT_TEXTS = 10, 50
-TRANSFORMER_TEXTS, TRANSFORMER_TRICK_TEXTS, TRANSFORMER_RETRIED = 20, 3, 10
 
 _cell = lru_cache(maxsize=1)(open_cell)
 
@@ -99,22 +97,6 @@ def families(config: str, victim: str, seed: int) -> Part:
     return {"attacks": attacks, "honest": honest(cell, config == "sms-spam"), "proofs": proofs}
 
 
-def transformer(config: str) -> Part:
-    """A search costs hundreds of queries a text, so this victim gets none."""
-    cell = _cell(config, "distilbert", 0)
-    recipes, caught = (
-        [f"{family}.all" for family in FAMILIES[config]],
-        [e.text for e in cell.caught],
-    )
-    return {
-        "attacks": {recipe: applied(cell, recipe, TRANSFORMER_TEXTS) for recipe in recipes},
-        "tricks": unseen.all_in(cell, TRANSFORMER_TRICK_TEXTS),
-        "retry": unseen.retried(cell, TRANSFORMER_RETRIED),
-        "honest": honest(cell, kinds=False),
-        "proofs": {"texts": len(caught), "proved": sum(cell.guard.certify(caught))},
-    }
-
-
 def no_options(cell: Cell) -> Part:
     plain = unseen.with_no_options(cell)
     noisy = noisy_hate(plain) if cell.splits.name == "offensive" else None
@@ -148,8 +130,8 @@ def _in_cell(measure: Callable[[Cell], Part], *cell: Any) -> Part:
     return measure(_cell(*cell))
 
 
-def parts() -> Iterator[tuple[str, Callable[[], Part]]]:
-    for seed, config, victim in product(SEEDS, SIZES, VICTIMS):
+def parts(seeds: Sequence[int]) -> Iterator[tuple[str, Callable[[], Part]]]:
+    for seed, config, victim in product(seeds, SIZES, VICTIMS):
         if config != "mail" or (seed, victim) == (0, "tfidf"):  # its texts are long
             yield f"{config}/{victim}-{seed}", partial(families, config, victim, seed)
         for name, (each, configs) in _PARTS.items():
@@ -158,11 +140,10 @@ def parts() -> Iterator[tuple[str, Callable[[], Part]]]:
                     f"{name}/{config}/{victim}-{seed}",
                     partial(_in_cell, each, config, victim, seed),
                 )
-    yield "sms-spam/distilbert-0", partial(transformer, "sms-spam")
 
 
-def measure(only: Sequence[str] = ("*",)) -> None:
-    for name, measured in parts():
+def measure(only: Sequence[str] = ("*",), seeds: Sequence[int] = (0,)) -> None:
+    for name, measured in parts(seeds):
         if any(fnmatch(f"evasion/{name}", glob) for glob in only):
             keep_part(KEPT / f"{name}.json", measured)
 
@@ -170,5 +151,6 @@ def measure(only: Sequence[str] = ("*",)) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", metavar="GLOB", help="such as 'evasion/sms*'")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="the tables pool them")
     arguments = parser.parse_args()
-    measure(arguments.only or ["*"])
+    measure(arguments.only or ["*"], arguments.seeds)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -20,9 +19,7 @@ from treated.pipeline.config import load_config
 from treated.pipeline.plan import Given, make_plan
 from treated.pipeline.stages.cache import StageCache
 
-DISTILBERT = "distilbert/distilbert-base-uncased"
-_SMALL = ["data.limit=800", "data.validation_size=150", "data.calibration_size=300"]
-_BATCH, _LENGTH, _LEARNING_RATE, _BACKGROUND = 16, 64, 5e-5, 200
+_BACKGROUND = 200
 
 
 @dataclass(frozen=True)
@@ -59,11 +56,9 @@ class Cell:
 
 def open_cell(name: str, victim: str, seed: int) -> Cell:
     overrides = [f"seed={seed}", "device=cpu", "detect.methods=combined", f"out={RUNS / 'evasion'}"]
-    if victim == "distilbert":
-        overrides += [*_SMALL, "data.test_size=300"]
     config = load_config(name, overrides)
     splits = load_splits(**vars(config.data), seed=seed, quiet=True)
-    model = {"cnn": lambda _: None, "tfidf": tfidf, "distilbert": _fine_tuned}[victim](splits)
+    model = tfidf(splits) if victim == "tfidf" else None
     cache, plan = StageCache(), make_plan(config, Given(victim=model))
     models = steps.train(cache, plan)
     classifier, (protected,) = models.victim.classifier, plan.protected
@@ -81,29 +76,3 @@ def tfidf(splits: Splits) -> Pipeline:
     pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10, max_iter=1000))
     labels = [splits.labels[each.label] for each in splits.train]
     return pipeline.fit([each.text for each in splits.train], labels)
-
-
-def _fine_tuned(splits: Splits) -> str:
-    """The folder of a DistilBERT that was trained for one epoch."""
-    import torch
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer
-
-    folder = Path(RUNS, f"evasion-distilbert-{splits.name}")
-    if not (folder / "tokenizer.json").exists():
-        torch.manual_seed(0)
-        tokenizer = AutoTokenizer.from_pretrained(DISTILBERT, model_max_length=_LENGTH)
-        names = dict(enumerate(splits.labels))
-        model = AutoModelForSequenceClassification.from_pretrained(DISTILBERT, id2label=names)
-        model.distilbert.embeddings.requires_grad_(False)
-        optimizer = torch.optim.AdamW(model.parameters(), _LEARNING_RATE, fused=True)
-        model.train()
-        for start in range(0, len(splits.train), _BATCH):
-            batch = splits.train[start : start + _BATCH]
-            texts, labels = [each.text for each in batch], [each.label for each in batch]
-            inputs = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
-            model(**inputs, labels=torch.tensor(labels)).loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-        model.save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
-    return str(folder)

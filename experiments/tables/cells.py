@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from experiments.jobs import RESULTS, result_rows
+from treated.detectors.registry import NAMES
 from treated.report.groups import short_commit
 from treated.report.run_folder import COMPARISON
 
@@ -70,7 +71,9 @@ def origins() -> dict[tuple[str, str], list[str]]:
     """For each commit and machine, the folders of results that it measured."""
     found = defaultdict(list)
     for path in sorted(RESULTS.rglob("*.json")):
-        if path.name != COMPARISON:  # its run's provenance lies beside it
+        # A comparison has its run's provenance beside it, and others' rows have their own commits.
+        contributed = path.is_relative_to(RESULTS / "suite") and path.parent.name not in NAMES
+        if path.name != COMPARISON and not contributed:
             kept = json.loads(path.read_bytes())
             for record in [kept] if "hardware" in kept else kept.values():
                 origin = short_commit(record.get("commit")), machine(record["hardware"])

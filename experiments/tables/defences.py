@@ -10,9 +10,9 @@ CONFIGS = ("offensive", "sms-spam", "prompts")
 _WITH_INTERVALS = (HONEST, heading("worst"))
 
 
-def compared(*configs: str) -> str:
+def compared() -> str:
     """A table for each config, under the report's verdict."""
-    return "\n\n".join(map(_compared, configs or CONFIGS))
+    return "\n\n".join(map(_compared, CONFIGS))
 
 
 def _compared(config: str) -> str:

@@ -58,7 +58,7 @@ def pooled(seeds: Sequence[Counter[str]], name: str, worst: Any = None) -> str:
     if not (seeds := [each for each in seeds if each["texts"]]):
         return NOT_MEASURED
     share = f"{100 * total(seeds)[name] / total(seeds)['texts']:.1f}"
-    if not worst:
+    if not worst or len(seeds) == 1:
         return share
     return f"{share} ({100 * worst(each[name] / each['texts'] for each in seeds):.1f})"
 
@@ -145,7 +145,7 @@ def guards() -> str:
     header = [
         "Config",
         "Victim",
-        "Texts caught, by seed",
+        "Texts caught",
         "False alarms",
         "Proved",
     ]

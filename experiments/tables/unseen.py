@@ -1,11 +1,10 @@
 """The tables on tricks, retries, guards with no options and unusual traffic."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from experiments.tables.cells import table
-from experiments.tables.evasion import FAMILIES, VICTIMS, kept_parts, pooled, total
+from experiments.tables.evasion import VICTIMS, kept_parts, pooled, total
 from experiments.tricks import OF_SCRIPTS, TRICKS
 
 Counts = dict[str, int]
@@ -95,25 +94,3 @@ def unusual() -> str:
     kinds = (kind for part in kept_parts(patterns[0])[:1] for kind in part["honest"])
     proved = (_cell(each, lambda part: [part["proofs"]], "proved") for each in patterns)
     return table(_header("Honest text", configs), [*map(row, kinds), ["*Proved*", *proved]])
-
-
-def transformer() -> str:
-    configs = [config for config in FAMILIES if kept_parts(f"{config}/distilbert-0")]
-    rows: dict[str, Callable[[Any], tuple[Counter[str], str]]] = {
-        "Our attacks, everywhere": lambda p: (total(p["attacks"].values()), "through"),
-        "Other tricks": lambda p: (
-            total(n for f in p["tricks"].values() for n in f.values()),
-            "through",
-        ),
-        "`retry`, 30 tries": lambda p: (total(within(p["retry"], 30)), "through"),
-        "False alarms": lambda p: (Counter(p["honest"]["Test texts"]), "flagged"),
-        "Proved": lambda p: (Counter(p["proofs"]), "proved"),
-    }
-    parts = [kept_parts(f"{config}/distilbert-0")[0] for config in configs]
-    return table(
-        ["", *(f"`{config}`" for config in configs)],
-        (
-            [title, *(f"{n[name]} of {n['texts']}" for n, name in map(counted, parts))]
-            for title, counted in rows.items()
-        ),
-    )

@@ -1,6 +1,7 @@
 out: runs/experiments/headline/sst2-lstm/1
 seed: 1
 device: auto
+suite: null
 protect: []
 data:
   name: sst2
@@ -22,6 +23,8 @@ model:
   victim: null
   labels: null
   label: null
+  decision_threshold: null
+  spelling: false
   pretrained: FacebookAI/roberta-base
   vectors: glove
   vocabulary_size: 20000
@@ -43,6 +46,8 @@ train:
   freeze_vectors: false
   balance: true
   patience: null
+  adversarial: null
+  adversarial_examples: 2000
 trainer:
   max_epochs: 2
 attack:
@@ -79,10 +84,14 @@ detect:
   proofreader: distilbert/distilroberta-base
   certify: null
   shares: {}
+  options: {}
   tuning_recipe: pwws
   tuning_examples: 200
 eval:
   split: test
+  defence_examples: 40
+  defence_queries: 200
+  texts_a_day: 100000
 cluster:
   executor: slurm
   partition: null
@@ -116,6 +125,7 @@ cluster:
     partition: null
 wandb:
   mode: null
-  project: treated
+  project: null
   group: null
   name: null
+  upload: null

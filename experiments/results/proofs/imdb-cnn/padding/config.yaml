@@ -1,6 +1,7 @@
 out: runs/experiments/proofs/imdb-cnn/padding
 seed: 0
 device: auto
+suite: null
 protect: []
 data:
   name: imdb
@@ -22,6 +23,8 @@ model:
   victim: null
   labels: null
   label: null
+  decision_threshold: null
+  spelling: false
   pretrained: FacebookAI/roberta-base
   vectors: glove
   vocabulary_size: 20000
@@ -43,6 +46,8 @@ train:
   freeze_vectors: false
   balance: true
   patience: null
+  adversarial: null
+  adversarial_examples: 2000
 trainer:
   max_epochs: 4
 attack:
@@ -62,6 +67,9 @@ attack:
   perturbed_column: null
   label_column: null
   stop_words: nltk
+  neighbours: table
+  lazy_constraints: false
+  bae_window: null
 detect:
   methods:
   - combined
@@ -74,10 +82,14 @@ detect:
   proofreader: null
   certify: null
   shares: {}
+  options: {}
   tuning_recipe: pwws
   tuning_examples: 200
 eval:
   split: test
+  defence_examples: 40
+  defence_queries: 200
+  texts_a_day: 100000
 cluster:
   executor: slurm
   partition: null
@@ -110,7 +122,8 @@ cluster:
     gpus: null
     partition: null
 wandb:
-  mode: disabled
-  project: treated
+  mode: null
+  project: null
   group: null
   name: null
+  upload: null

@@ -1,6 +1,7 @@
 out: runs/experiments/proofs/sst2-lstm/pwws
 seed: 0
 device: auto
+suite: null
 protect: []
 data:
   name: sst2
@@ -12,7 +13,7 @@ data:
   limit: null
   validation_size: null
   calibration_size: null
-  test_size: null
+  test_size: 2500
 model:
   network: lstm
   references: 6
@@ -22,6 +23,8 @@ model:
   victim: null
   labels: null
   label: null
+  decision_threshold: null
+  spelling: false
   pretrained: FacebookAI/roberta-base
   vectors: glove
   vocabulary_size: 20000
@@ -43,6 +46,8 @@ train:
   freeze_vectors: false
   balance: true
   patience: null
+  adversarial: null
+  adversarial_examples: 2000
 trainer:
   max_epochs: 2
 attack:
@@ -52,7 +57,7 @@ attack:
   - flip
   - confident
   - adaptive
-  examples: 200
+  examples: 120
   workers: 1
   query_budget: null
   time_limit: null
@@ -77,10 +82,14 @@ detect:
   proofreader: distilbert/distilroberta-base
   certify: null
   shares: {}
+  options: {}
   tuning_recipe: pwws
   tuning_examples: 200
 eval:
   split: test
+  defence_examples: 40
+  defence_queries: 200
+  texts_a_day: 100000
 cluster:
   executor: slurm
   partition: null
@@ -114,6 +123,7 @@ cluster:
     partition: null
 wandb:
   mode: null
-  project: treated
+  project: null
   group: null
   name: null
+  upload: null
