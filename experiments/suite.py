@@ -23,10 +23,17 @@ from treated.pipeline.suite import GOAL, MANIFEST, SEED, VICTIM, freeze
 from treated.report.leaderboard import entry_name
 from treated.report.run_folder import read_run
 
+# With its three candidates a word, a transformer victim takes hours on a CPU.
+_OPTIONS = {"mlmd": "detect.options.mlmd.candidates=1"}
+
 
 def jobs() -> list[Job]:
     return [
-        Job(f"suite/{name}/{detector}", f"suite-{name}", f"detect.methods={detector}")
+        Job(
+            f"suite/{name}/{detector}",
+            f"suite-{name}",
+            f"detect.methods={detector} {_OPTIONS.get(detector, '')}",
+        )
         for name, detectors in DETECTORS.items()
         for detector in detectors
     ]
