@@ -88,12 +88,12 @@ def left_out(cell: Cell, count: int) -> Part:
     return part
 
 
-def retried(cell: Cell, texts: int = RETRIED, longer: int = 0) -> Part:
+def retried(cell: Cell, longer: int = 0) -> Part:
     """For each text, the number of the first try that got through, and how many it was allowed."""
     harmless = [each.text for each in cell.background if each.label != cell.protected]
     proof, found = cell.guard.detector.proof(), []
     assert proof
-    for at, example in enumerate(cell.caught[:texts]):
+    for at, example in enumerate(cell.caught[:RETRIED]):
         allowed, first = MANY_TRIES if at < longer else TRIES, None
         attempts = Retry().attempts(example.text, default_rng([cell.seed, at]), harmless)
         tries = list(islice(attempts, allowed))

@@ -17,7 +17,7 @@ from treated.data import lexicons, resources
 from treated.data.lexicons import NeighbourSearch
 from treated.data.resources import cache_root
 from treated.detectors.base import Detector, EditedTexts, FitData, Scores
-from treated.detectors.baselines.tuning import honest_texts, paired_texts
+from treated.detectors.baselines.tuning import honest_texts
 from treated.detectors.storage import read_arrays, read_json, write_arrays, write_json
 from treated.errors import UserError
 from treated.privacy import shared_counts
@@ -126,7 +126,7 @@ class Fgws(Detector):
             return dict(compress(substitutes.items(), own < np.percentile(frequencies, delta)))
 
         delta, is_set = data.options.get("delta", UNTUNED_DELTA), "delta" in data.options
-        clean = [] if is_set else _clean_texts(classifier, data)
+        clean = _clean_texts(classifier, data) if data.attacked and not is_set else []
         if clean:
             delta = _best_delta([cls(classifier, rare(d), d) for d in DELTAS], clean, data)
         detector = cls(classifier, rare(delta), delta)
@@ -149,9 +149,9 @@ def _drop(before: Floats, after: Floats) -> Floats:
 
 
 def _clean_texts(classifier: Classifier, data: FitData) -> list[str]:
-    if not (data.attacked and data.validation):
-        return paired_texts(classifier, data)[: len(data.attacked)]
-    return honest_texts(classifier, data, max(_TUNING_TEXTS, round(10 / data.fpr)))
+    if data.validation or data.protect:
+        return honest_texts(classifier, data, max(_TUNING_TEXTS, round(10 / data.fpr)))
+    return [original for original, _ in data.attacked]
 
 
 def _best_delta(candidates: Sequence[Fgws], clean: Sequence[str], data: FitData) -> int:

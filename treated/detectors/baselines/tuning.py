@@ -24,7 +24,7 @@ def paired_texts(classifier: Classifier, data: FitData) -> list[str]:
 
 
 def honest_texts(classifier: Classifier, data: FitData, most: int) -> list[str]:
-    """Validation texts that could raise a false alarm. None if `protect` leaves too few."""
+    """Validation texts that could raise a false alarm. Empty if `protect` leaves too few."""
     texts = flaggable(classifier, data.validation, data.protect)
     if data.protect and len(set(texts)) < FEWEST_HONEST_TEXTS:
         return []
