@@ -104,14 +104,18 @@ def mcnemar(only_first: int, only_second: int) -> float:
     return float(binomtest(only_first, differing).pvalue) if differing else 1.0
 
 
+def rate_difference(first: Floats, second: Floats) -> Difference:
+    """From each side's 0 or 1 on the same texts."""
+    gaps = first - second
+    return Difference(float(gaps.mean()), mcnemar(int((gaps > 0).sum()), int((gaps < 0).sum())))
+
+
 def paired_differences(first: Scored, second: Scored, seed: int = 0) -> dict[str, Difference]:
     """Of two detectors on the same texts, two-sided. The rates get McNemar's exact test. F1 and
     AUROC get a permutation test, which swaps the two detectors' outcomes on random texts."""
-    found, count = {}, len(first[0])
+    count = len(first[0])
     one, other = (np.greater(side[:2], side[2]).T * 1.0 for side in (first, second))
-    for name, gaps in zip(("fpr", "tpr"), (one - other).T, strict=True):
-        p = mcnemar(int((gaps > 0).sum()), int((gaps < 0).sum()))
-        found[name] = Difference(float(gaps.mean()), p)
+    found = dict(zip(("fpr", "tpr"), map(rate_difference, one.T, other.T), strict=True))
 
     def f1(flags: Floats) -> Floats:
         return 2 * flags[:, 1] / (count + flags.sum(1))

@@ -28,16 +28,10 @@ _LOST = Held(False, False, False)
 def with_accuracies(
     result: Result, attack: ScoredAttack, attacks: Sequence[ScoredAttack]
 ) -> Result:
-    """The worst case is over the texts that all `attacks` share. Only an adaptive attack's own
-    row counts adaptive attacks, which often have fewer texts."""
     name, adaptive = result.detector, attack.goal == ADAPTIVE
     if name not in attack.unattacked:
         return result
-    own = worst = dict(_outcomes(attack, name))
-    for other in attacks:
-        if name in other.unattacked and (adaptive or other.goal != ADAPTIVE):
-            shared = ((text, held) for text, held in _outcomes(other, name) if text in worst)
-            worst = {text: held.and_also(worst[text]) for text, held in shared}
+    own, worst = dict(_outcomes(attack, name)), worst_case(name, attack, attacks)
     figures = {
         prefix + ending: share([held[at] for held in outcomes.values()])
         for prefix, outcomes in (("attack_acc", own), ("worst_acc", worst))
@@ -45,6 +39,19 @@ def with_accuracies(
         if at or not adaptive  # that search was not aimed at the bare classifier
     }
     return replace(result, **figures)  # type: ignore[arg-type]
+
+
+def worst_case(
+    detector: str, attack: ScoredAttack, attacks: Sequence[ScoredAttack]
+) -> dict[str, Held]:
+    """By id, for the texts that all `attacks` share. Only an adaptive attack's own row counts
+    adaptive attacks, which often have fewer texts."""
+    worst = dict(_outcomes(attack, detector))
+    for other in attacks:
+        if detector in other.unattacked and (attack.goal == ADAPTIVE or other.goal != ADAPTIVE):
+            shared = ((text, held) for text, held in _outcomes(other, detector) if text in worst)
+            worst = {text: held.and_also(worst[text]) for text, held in shared}
+    return worst
 
 
 def _outcomes(attack: ScoredAttack, detector: str) -> Iterator[tuple[str, Held]]:

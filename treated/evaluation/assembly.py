@@ -10,7 +10,7 @@ import numpy as np
 from treated.data.examples import Example, Label
 from treated.data.labels import listed
 from treated.errors import UserError
-from treated.evaluation.accuracy import with_accuracies
+from treated.evaluation.accuracy import with_accuracies, worst_case
 from treated.evaluation.attacks import ScoredAttack
 from treated.evaluation.measures import (
     attack_classes,
@@ -148,14 +148,15 @@ def _kept_scores(
             least for least, label, truth in texts if least is not None and label == truth
         ]:
             kept["proved", detector] = _evenly_ranked(proved)
-    for attack in attacks:
-        if attack.goal != ADAPTIVE and attack.successes:
-            for detector in attack.scores:
-                row = (attack.name, attack.goal, detector)
-                kept["original", *row] = np.array(
-                    attack.negatives(detector, honest[detector]), float
-                )
-                kept["adversarial", *row] = np.array(attack.adversarial(detector).scores, float)
+    for attack in (attack for attack in attacks if attack.goal != ADAPTIVE):
+        for detector in attack.scores if attack.successes else ():
+            row = (attack.name, attack.goal, detector)
+            kept["original", *row] = np.array(attack.negatives(detector, honest[detector]), float)
+            kept["adversarial", *row] = np.array(attack.adversarial(detector).scores, float)
+        for detector in attack.unattacked:
+            held = worst_case(detector, attack, attacks).values()
+            kept["worst_acc_withheld", detector] = np.array([one.withheld for one in held], float)
+            kept["worst_acc_repaired", detector] = np.array([one.repaired for one in held], float)
     return kept
 
 

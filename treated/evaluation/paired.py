@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 from treated.errors import UserError
 from treated.evaluation.results import Run
-from treated.metrics import SIGNIFICANCE, Difference, paired_differences
+from treated.metrics import SIGNIFICANCE, Difference, paired_differences, rate_difference
 
-FIGURES = ("tpr", "fpr", "f1", "auroc")
+WORST_CASES = ("worst_acc_withheld", "worst_acc_repaired")
+FIGURES = ("tpr", "fpr", "f1", "auroc", *WORST_CASES)
 _NAMES = ("detector", "attack", "goal")
 
 
 def paired_test(
     run: Run, first: str, second: str, attack: str, goal: str = "flip"
 ) -> dict[str, Difference]:
-    """For `tpr`, `fpr`, `f1` and `auroc`: the first detector's minus the second's, and its p-value.
+    """For each of `FIGURES`: the first detector's minus the second's, and its p-value.
 
-    Under `protect` the attacks have no flaggable originals to pair with, so only `tpr` is given.
+    The worst cases are over all the run's attacks. Under `protect` the attacks have no flaggable
+    originals to pair with, so `fpr`, `f1` and `auroc` are left out.
     """
     table, sides = run.results, []
     for name in (first, second):
@@ -29,7 +31,11 @@ def paired_test(
         sides.append((before, after, float(own.threshold.iloc[0])))
     found = paired_differences(sides[0], sides[1])
     is_paired = run.config is not None and not run.config.get("protect")
-    return found if is_paired else {"tpr": found["tpr"]}
+    return (found if is_paired else {"tpr": found["tpr"]}) | {
+        figure: rate_difference(run.scores[figure, first], run.scores[figure, second])
+        for figure in WORST_CASES
+        if len(run.scores.get((figure, first), ()))  # the attacks may share no text
+    }
 
 
 def significant(p_values: Sequence[float]) -> list[bool]:

@@ -13,7 +13,7 @@ from treated.report.tables import number_text
 MISSING = "–"
 WORSE = (
     "‡ is worse than the best in every seed, by a paired test on the same texts (p < 0.05, with "
-    "Holm's correction). Only TPR, FPR, F1 and AUROC are tested."
+    "Holm's correction). Only TPR, FPR, F1, AUROC and the worst case are tested."
 )
 _MOST_ATTACKS_ACROSS = 5  # more would not fit the width of a page
 _MOST_LINES = 32  # nor these its height, with the caption and the notes
@@ -124,8 +124,9 @@ def _on_clean_texts(group: Group) -> list[tuple[str, list[Line]]]:
 
 
 def _under_all_attacks(group: Group) -> list[tuple[str, list[Line]]]:
-    """Each of a detector's rows repeats its worst case."""
-    lines = {line.first.detector: line for own in _by_attack(group).values() for line in own}
+    """Each of a detector's rows repeats its worst case. Only one with successes can be tested."""
+    attacks = sorted(_by_attack(group).values(), key=lambda own: own[0].first.successes or 0)
+    lines = {line.first.detector: line for own in attacks for line in own}
     return [("", list(lines.values()))] if lines else []
 
 
