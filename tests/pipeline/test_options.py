@@ -58,18 +58,17 @@ def test_an_option_is_fitted_reported_and_stored(run, tmp_path):
         assert f"with window={window}" in (tmp_path / "out" / "report.html").read_text()
         assert done.scores["clean", name].max() == window - 1
     guard = Guard.load(tmp_path / "out" / "guard", detector=Mine)
-    assert guard.detector.window == 7
+    assert guard.detector.window == 7 and "(with window=7)" in repr(guard)
     texts, other = [f"text {n}" for n in range(20)], lambda texts: guard.classifier(texts)
     assert guard.recalibrate(texts, classifier=other).detector.window == 7
 
 
 @pytest.mark.parametrize(
-    ("detector", "setting", "variant"),
-    [("gradmask", "masked_tokens=3", "set to 3 masked"), ("rde", "dimensions=4", "4")],
+    ("detector", "setting"), [("gradmask", "masked_tokens=3"), ("rde", "dimensions=4")]
 )
-def test_a_built_in_detector_names_the_variant(run, detector, setting, variant):
+def test_a_built_in_detector_names_its_option_once(run, detector, setting):
     (row,) = run(f"detect.methods={detector}", f"detect.options.{detector}.{setting}").rows
-    assert variant in row.variant and row.options == setting
+    assert (row.variant, row.options) == (f"with {setting}", setting)
 
 
 @pytest.mark.parametrize(

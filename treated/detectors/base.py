@@ -160,7 +160,7 @@ class Detector(ABC):
         votes: It flags above 0, and is not calibrated.
         version: Raise it when fitting or scoring changes: cached results and bundles hold it.
         previous: The class that loads what the version before stored. It is not inherited.
-        variant: How this instance departs from the published method.
+        variant: How this instance departs from the published method. Its options are added.
     """
 
     needs: ClassVar[frozenset[Need]] = frozenset()

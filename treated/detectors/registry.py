@@ -8,7 +8,7 @@ from pathlib import Path
 
 from treated.classifiers.base import Classifier, WhiteBox
 from treated.detectors.base import Detector, FitData, Proof
-from treated.detectors.options import Watched
+from treated.detectors.options import Watched, options_text
 from treated.detectors.sketch import Sketch
 from treated.detectors.storage import read_json, read_options, write_json, write_options
 from treated.errors import UserError
@@ -103,6 +103,9 @@ def fit_detector(cls: type[Detector], classifier: Classifier, data: FitData) -> 
             f"The detector {detector_name(cls)} was given the option {min(options.unread)!r}, "
             "which its `fit` did not read from data.options."
         )
+    if data.options:
+        notes = [detector.variant, f"with {options_text(data.options)}"]
+        detector.variant = ", ".join(filter(None, notes))
     detector.fitted_with = data.options
     detector.fitted_on = Sketch.of([*data.corpus, *data.validation])
     return detector

@@ -40,7 +40,7 @@ def clean_result(detector: str, truths: Sequence[Label], clean: Scores) -> Resul
         certified=_known_share(compress(clean.certified, correct)),
         threshold=clean.threshold,
         target_fpr=clean.target_fpr,
-        variant=", ".join(filter(None, [clean.variant, clean.options and f"with {clean.options}"])),
+        variant=clean.variant,
         options=clean.options,
     )
     return _with_references(result, clean.votes) if clean.votes else result

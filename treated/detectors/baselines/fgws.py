@@ -131,7 +131,7 @@ class Fgws(Detector):
             delta = _best_delta([cls(classifier, rare(d), d) for d in DELTAS], clean, data)
         detector = cls(classifier, rare(delta), delta)
         notes = [f"{_LEXICONS[allowed[0]]} only"] if len(allowed) == 1 else []
-        notes += [f"delta set to {delta}"] if is_set else ["delta not tuned"] * (not clean)
+        notes += [] if is_set or clean else ["delta not tuned"]
         detector.variant = ", ".join(notes)
         return detector
 

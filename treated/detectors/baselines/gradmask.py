@@ -45,9 +45,8 @@ class GradMask(Detector):
                 drops = [detector._drops(text, max(TRIED_COUNTS)) for text in bar]
             scores = {count: _scores(drops, count) for count in TRIED_COUNTS}
             detector.masked_tokens = best_setting(scores, data.fpr)
-        if detector.masked_tokens != MASKED_TOKENS:
-            how = "set" if data.options else "tuned"
-            detector.variant = f"{how} to {detector.masked_tokens} masked tokens"
+            if detector.masked_tokens != MASKED_TOKENS:
+                detector.variant = f"tuned to {detector.masked_tokens} masked tokens"
         return detector
 
     def score(self, texts: Sequence[str]) -> Floats:

@@ -72,9 +72,8 @@ class Mlmd(Detector):
         notes = [f"bounded on texts of over {EXACT_WORDS} words"]
         if source not in (MODEL, Path(MODEL).name):
             notes.append(f"unmasked by {Path(source).name}")
-        if data.options:
-            notes.append(f"set to k = {detector.candidates}")
-        elif (texts := paired_texts(classifier, data)) and (choice := detector._tune(texts, data)):
+        texts = [] if data.options else paired_texts(classifier, data)
+        if texts and (choice := detector._tune(texts, data)):
             notes.append(f"tuned to {choice}")
         detector.variant = ", ".join(notes)
         return detector

@@ -147,7 +147,7 @@ class Rde(Detector):
                 "Warning: this model's features spread too widely for rde's kernel, so most texts "
                 "will score alike. Give it attacks, on which it tunes the kernel."
             )
-        detector.variant = _variant(detector.projection, tuned=detector is not untuned)
+        detector.variant = _variant(detector.projection, most, tuned=detector is not untuned)
         return detector
 
     @classmethod
@@ -181,8 +181,8 @@ def _spread(features: Floats) -> float:
     return float(np.sqrt(features.var(0).mean()))
 
 
-def _variant(projection: Projection, *, tuned: bool) -> str:
-    notes = [f"{projection.dimensions} dimensions"] if projection.dimensions < DIMENSIONS else []
+def _variant(projection: Projection, most: int, *, tuned: bool) -> str:
+    notes = [f"{projection.dimensions} dimensions"] if projection.dimensions < most else []
     if (radius := projection.scale[0]) != 1:
         notes.append(f"kernel radius {radius:.2g}")
     return ("tuned to " if tuned else "") + ", ".join(notes)
