@@ -148,15 +148,17 @@ def _kept_scores(
             least for least, label, truth in texts if least is not None and label == truth
         ]:
             kept["proved", detector] = _evenly_ranked(proved)
-    for attack in (attack for attack in attacks if attack.goal != ADAPTIVE):
-        for detector in attack.scores if attack.successes else ():
+    for attack in attacks:
+        for detector in attack.scores:
             row = (attack.name, attack.goal, detector)
-            kept["original", *row] = np.array(attack.negatives(detector, honest[detector]), float)
-            kept["adversarial", *row] = np.array(attack.adversarial(detector).scores, float)
-        for detector in attack.unattacked:
-            held = worst_case(detector, attack, attacks).values()
-            kept["worst_acc_withheld", detector] = np.array([one.withheld for one in held], float)
-            kept["worst_acc_repaired", detector] = np.array([one.repaired for one in held], float)
+            if attack.goal != ADAPTIVE and attack.successes:
+                negatives = attack.negatives(detector, honest[detector])
+                kept["original", *row] = np.array(negatives, float)
+                kept["adversarial", *row] = np.array(attack.adversarial(detector).scores, float)
+            if detector in attack.unattacked:
+                held = worst_case(detector, attack, attacks).values()
+                kept["worst_acc_withheld", *row] = np.array([one.withheld for one in held], float)
+                kept["worst_acc_repaired", *row] = np.array([one.repaired for one in held], float)
     return kept
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from treated.errors import UserError
 from treated.evaluation.results import Run
 from treated.metrics import SIGNIFICANCE, Difference, paired_differences, rate_difference
@@ -14,28 +16,33 @@ _NAMES = ("detector", "attack", "goal")
 def paired_test(
     run: Run, first: str, second: str, attack: str, goal: str = "flip"
 ) -> dict[str, Difference]:
-    """For each of `FIGURES`: the first detector's minus the second's, and its p-value.
+    """The first detector's figure minus the second's, and its p-value, for each of `FIGURES` that
+    their rows under this attack and goal let one pair.
 
-    The worst cases are over all the run's attacks. Under `protect` the attacks have no flaggable
-    originals to pair with, so `fpr`, `f1` and `auroc` are left out.
+    An adaptive attack, or one with no success, has only its worst cases. Under `protect` no
+    original can be flagged, so `fpr`, `f1` and `auroc` are left out.
     """
-    table, sides = run.results, []
-    for name in (first, second):
-        if ("adversarial", attack, goal, name) not in run.scores:
-            known = "; ".join(", ".join(table[key].unique()) for key in _NAMES)
-            raise UserError(
-                f"{run.name} has no scores of {name} on {attack} / {goal}. It has {known}."
-            )
-        own = table[(table.detector == name) & (table.attack == attack) & (table.goal == goal)]
-        before, after = (run.scores[k, attack, goal, name] for k in ("original", "adversarial"))
-        sides.append((before, after, float(own.threshold.iloc[0])))
-    found = paired_differences(sides[0], sides[1])
-    is_paired = run.config is not None and not run.config.get("protect")
-    return (found if is_paired else {"tpr": found["tpr"]}) | {
-        figure: rate_difference(run.scores[figure, first], run.scores[figure, second])
-        for figure in WORST_CASES
-        if len(run.scores.get((figure, first), ()))  # the attacks may share no text
-    }
+    rows = {(row.attack, row.goal, row.detector): row for row in run.rows}
+    keys = [(attack, goal, name) for name in (first, second)]
+    if absent := [key[-1] for key in keys if key not in rows]:
+        known = "; ".join(", ".join(run.results[column].unique()) for column in _NAMES)
+        raise UserError(
+            f"{run.name} has no row of {absent[0]} on {attack} / {goal}. It has {known}."
+        )
+    found = {}
+    if all(("adversarial", *key) in run.scores for key in keys):
+        one, other = (
+            (run.scores["original", *key], run.scores["adversarial", *key], rows[key].threshold)
+            for key in keys
+        )
+        found = paired_differences(one, other)
+        if run.config is None or run.config.get("protect"):
+            found = {"tpr": found["tpr"]}
+    for figure in WORST_CASES:
+        held = [run.scores.get((figure, *key), ()) for key in keys]
+        if len(held[0]) == len(held[1]) > 0:
+            found[figure] = rate_difference(*map(np.asarray, held))
+    return found
 
 
 def significant(p_values: Sequence[float]) -> list[bool]:

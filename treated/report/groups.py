@@ -164,7 +164,7 @@ class Group:
 
     @cached_property
     def differences(self) -> Callable[..., dict[str, Difference]]:
-        """`paired_test`, which gives nothing where a seed lacks the scores."""
+        """`paired_test`, which gives nothing where a seed lacks the rows."""
 
         @cache  # several tables and columns ask the same
         def differences(run: Run, *names: str) -> dict[str, Difference]:

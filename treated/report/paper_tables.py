@@ -124,10 +124,13 @@ def _on_clean_texts(group: Group) -> list[tuple[str, list[Line]]]:
 
 
 def _under_all_attacks(group: Group) -> list[tuple[str, list[Line]]]:
-    """Each of a detector's rows repeats its worst case. Only one with successes can be tested."""
-    attacks = sorted(_by_attack(group).values(), key=lambda own: own[0].first.successes or 0)
-    lines = {line.first.detector: line for own in attacks for line in own}
-    return [("", list(lines.values()))] if lines else []
+    """Each of a detector's rows repeats its worst case. Only adaptive rows count such attacks."""
+    blocks = []
+    for title, adaptive in (("no adaptive attack", False), ("with adaptive attacks", True)):
+        attacks = _by_attack(group, adaptive=adaptive).values()
+        if lines := {line.first.detector: line for own in attacks for line in own}:
+            blocks.append((title, list(lines.values())))
+    return blocks
 
 
 _KINDS = (
@@ -168,7 +171,9 @@ def _tables(kind: _Kind, groups: Sequence[Group]) -> Iterator[PaperTable]:
     columns = [column for column in kind.columns if any(line.spread(column) for line in every)]
     blocks = []
     for group, title, lines in parts:
-        attack, notes = _marked_attack(title, lines) if title else ("", [])
+        attack, notes = (
+            _marked_attack(title, lines) if title == lines[0].first.title else (title, [])
+        )
         (size,) = _cells(group, lines[:1], "clean_texts" if kind.key == "clean" else "sampled")
         (shared,) = _cells(group, lines[:1], kind.shared[0])
         details = {f"{size.mean} texts": size, f"{kind.shared[1]} {shared}": shared}
