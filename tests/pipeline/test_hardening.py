@@ -13,7 +13,9 @@ from tests.wandb_records import recorded_runs
 from treated import Guard, UserError
 from treated.classifiers.spelling import Speller
 from treated.cli import main
+from treated.data.attack_files import AttackRow
 from treated.data.examples import Example
+from treated.pipeline import steps
 from treated.text import Edit
 from treated.training import TextDataModule
 
@@ -46,6 +48,7 @@ def test_spelling_correction_stops_typos_and_stays_with_the_guard(run, tmp_path)
     assert done.rows[0].attack_acc.value > plain.attack_acc.value
     assert "model.spelling" in done.unavailable["rde"]
     guard = Guard.load(tmp_path / "out" / "guard")
+    assert "corrects spelling" in repr(guard) and "behind a speller" in done.provenance["victim"]
     assert guard.scores(TYPOS).tolist() == guard.scores(MENDED).tolist()
     edits = [Edit(13, 22, "awfull"), Edit(0, 3, "teh")]
     np.testing.assert_allclose(
@@ -73,7 +76,9 @@ def test_adversarial_training_withstands_its_attack(run):
     attack = "attack.recipes=leet.vowels.all"
     plain = run(attack).rows[-1]
     settings = ("train.adversarial=leet.vowels.all", "train.adversarial_examples=400")
-    hardened = run(attack, *settings).rows[-1]
+    done = run(attack, *settings)
+    assert done.provenance["victim"].endswith(", trained against leet.vowels.all")
+    hardened = done.rows[-1]
     assert hardened.attack_acc.value > plain.attack_acc.value + 0.2
     assert hardened.clean_acc.value > 0.9
 
@@ -95,9 +100,17 @@ def test_adversarial_training_needs_a_victim_to_train(run):
         run("train.adversarial=pws")
 
 
-def test_the_commands_of_an_experiment_share_a_wandb_group(tmp_path, toy_files):
-    config, out = write_config(tmp_path, toy_files), tmp_path / "my-study"
-    for command in ("train", "attack", "eval"):
+def test_adversarial_training_that_would_add_no_text_is_refused(run, monkeypatch):
+    skipped = AttackRow("0", 0, "dull", "dull", "skipped", 1, 0)
+    monkeypatch.setattr(steps, "_attacked", lambda *given: [skipped])
+    with pytest.raises(UserError, match="changed none of 5 texts"):
+        run("train.adversarial=deepwordbug", "train.adversarial_examples=5")
+
+
+def test_the_commands_of_an_experiment_share_a_wandb_group(tmp_path, toy_files, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config, own = write_config(tmp_path, toy_files), "runs/cnn/base"
+    for command, out in (("train", own), ("attack", tmp_path / own), ("eval", f"./{own}/")):
         assert main([command, config, f"out={out}"]) == 0
-    found = {(each.job_type, each.group) for each in recorded_runs(out)}
-    assert found == {(command, "my-study") for command in ("train", "attack", "eval")}
+    found = {(each.job_type, each.group) for each in recorded_runs(own)}
+    assert found == {(command, "cnn/base") for command in ("train", "attack", "eval")}

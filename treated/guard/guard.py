@@ -113,7 +113,9 @@ class Guard:
         name = registry.detector_name(self.detector)
         variant = f" ({self.detector.variant})" if self.detector.variant else ""
         protect = f", protects {list(self.protect)}" if self.protect else ""
-        return f"<Guard: {name}{variant}, threshold {self.threshold:.4g}, fpr {self.fpr}{protect}>"
+        speller = ", corrects spelling" if speller_of(self.classifier) else ""
+        rate = f"threshold {self.threshold:.4g}, fpr {self.fpr}"
+        return f"<Guard: {name}{variant}, {rate}{protect}{speller}>"
 
     def __call__(self, texts: Iterable[str]) -> list[Verdict]:
         """One verdict for each of `texts`, in order."""

@@ -88,12 +88,14 @@ def provenance(plan: Plan, victim_digest: str, attacks: dict[str, Any]) -> dict[
     config, splits, detectors = plan.config, plan.splits, [*plan.detectors, plan.guard]
     model, parts = config.model, ("train", "validation", "calibration", "test")
     network = f"{model.network}, {model.references} references by {model.decomposition}"
+    recipe = config.train.adversarial
+    defences = [f"trained against {recipe}"] * bool(recipe) + ["behind a speller"] * model.spelling
     return {
         "data": splits.name,
         "split": config.eval.split,
         "sizes": {part: len(getattr(splits, part)) for part in parts},
         "labels": list(splits.labels),
-        "victim": model.victim or network,
+        "victim": ", ".join([model.victim or network, *defences]),
         "victim_digest": victim_digest,
         "hub_models": _hub_models(plan),
         "suite": plan.suite and plan.suite.record(config),

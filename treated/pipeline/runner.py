@@ -29,6 +29,8 @@ from treated.report.terminal import format_results
 
 log = logging.getLogger(__name__)
 
+_LONGEST_GROUP = 128  # characters that W&B's server takes
+
 
 def run_command(
     command: str,
@@ -96,14 +98,15 @@ def _wandb_settings(config: Config, out: Path) -> dict[str, Any]:
 
     That is not saved, so that a config can be reused.
     """
-    settings, folder = asdict(config.wandb), out.name
+    settings, folder = asdict(config.wandb), out.absolute()
     del settings["upload"]
     if is_listed_seed(out, config.seed):
-        folder = out.parent.name
-        name = f"{os.environ.get('WANDB_NAME') or folder}-seed-{config.seed}"
+        folder = folder.parent
+        name = f"{os.environ.get('WANDB_NAME') or folder.name}-seed-{config.seed}"
         settings["name"] = settings["name"] or name
     if "WANDB_SWEEP_ID" not in os.environ:  # the sweep holds its trials together
-        settings["group"] = settings["group"] or os.environ.get("WANDB_RUN_GROUP") or folder
+        group = str(folder).removeprefix(f"{Path.cwd()}/").removeprefix("runs/")[-_LONGEST_GROUP:]
+        settings["group"] = settings["group"] or os.environ.get("WANDB_RUN_GROUP") or group
     return settings
 
 

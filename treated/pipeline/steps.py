@@ -13,6 +13,7 @@ from treated.data.examples import Example, Splits
 from treated.data.splits import sample
 from treated.detectors.base import FitData, Proof
 from treated.detectors.registry import detector_class
+from treated.errors import UserError
 from treated.evaluation.assembly import build_run
 from treated.evaluation.attacks import ScoredAttack, check_proof
 from treated.evaluation.results import Run
@@ -102,6 +103,11 @@ def _training_attacks(cache: StageCache, plan: Plan, victim: Model) -> tuple[Exa
     labels = {each.id: each.label for each in examples}
     rows = _attacked(cache, plan, recipe, examples, victim)
     rows = [row for row in rows if row.perturbed != row.original]
+    if not rows:
+        raise UserError(
+            f"train.adversarial={recipe.name} changed none of {len(examples):,} texts, so there is "
+            "nothing to train on. An attack skips the texts that the first model gets wrong."
+        )
     log.info("%s attacked texts join the training texts.", f"{len(rows):,}")
     return tuple(Example(row.id, row.perturbed, labels[row.id]) for row in rows)
 
