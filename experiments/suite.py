@@ -23,19 +23,19 @@ from treated.pipeline.suite import GOAL, MANIFEST, SEED, VICTIM, freeze
 from treated.report.leaderboard import entry_name
 from treated.report.run_folder import read_run
 
-# With its three candidates a word, a transformer victim takes hours on a CPU.
-_OPTIONS = {"mlmd": "detect.options.mlmd.candidates=1"}
+_CHEAP_MLMD = "detect.methods=mlmd detect.options.mlmd.candidates=1"
 
 
 def jobs() -> list[Job]:
+    """The full mlmd takes hours on toxic-bert. sst2 has both, to show what the cheap one loses."""
     return [
-        Job(
-            f"suite/{name}/{detector}",
-            f"suite-{name}",
-            f"detect.methods={detector} {_OPTIONS.get(detector, '')}",
-        )
+        Job(f"suite/{name}/{detector}", f"suite-{name}", f"detect.methods={detector}")
         for name, detectors in DETECTORS.items()
         for detector in detectors
+        if (name, detector) != ("offensive", "mlmd")
+    ] + [
+        Job(f"suite/{name}/mlmd-candidates-1", f"suite-{name}", _CHEAP_MLMD)
+        for name in ("sst2", "offensive")
     ]
 
 

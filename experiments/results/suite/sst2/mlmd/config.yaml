@@ -82,9 +82,7 @@ detect:
   proofreader: null
   certify: null
   shares: {}
-  options:
-    mlmd:
-      candidates: 1
+  options: {}
   tuning_recipe: pwws
   tuning_examples: 200
 eval:
