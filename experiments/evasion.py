@@ -17,6 +17,7 @@ from experiments import evasion_unseen as unseen
 from experiments.evasion_texts import honest_kinds
 from experiments.evasion_victims import Cell, open_cell
 from experiments.jobs import keep_part
+from experiments.tables.cells import SEEDS
 from experiments.tables.evasion import FAMILIES, KEPT, VICTIMS
 from experiments.tricks import OF_SCRIPTS
 from treated.attacks.attacker import Attacker
@@ -142,7 +143,7 @@ def parts(seeds: Sequence[int]) -> Iterator[tuple[str, Callable[[], Part]]]:
                 )
 
 
-def measure(only: Sequence[str] = ("*",), seeds: Sequence[int] = (0,)) -> None:
+def measure(only: Sequence[str] = ("*",), seeds: Sequence[int] = SEEDS) -> None:
     for name, measured in parts(seeds):
         if any(fnmatch(f"evasion/{name}", glob) for glob in only):
             keep_part(KEPT / f"{name}.json", measured)
@@ -151,6 +152,6 @@ def measure(only: Sequence[str] = ("*",), seeds: Sequence[int] = (0,)) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", metavar="GLOB", help="such as 'evasion/sms*'")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="the tables pool them")
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, help="the tables pool them")
     arguments = parser.parse_args()
     measure(arguments.only or ["*"], arguments.seeds)

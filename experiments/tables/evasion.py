@@ -145,7 +145,7 @@ def guards() -> str:
     header = [
         "Config",
         "Victim",
-        "Texts caught",
+        "Texts caught, by seed",
         "False alarms",
         "Proved",
     ]
