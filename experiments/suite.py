@@ -8,6 +8,7 @@ from pathlib import Path
 
 from experiments.documents import update_document
 from experiments.jobs import RESULTS, ROOT, Job, argument_parser, keep, run_jobs
+from experiments.tables.cells import CHEAP_MLMD
 from experiments.tables.suite import DETECTORS
 from treated.classifiers.base import Storable
 from treated.console import showing_progress
@@ -23,7 +24,7 @@ from treated.pipeline.suite import GOAL, MANIFEST, SEED, VICTIM, freeze
 from treated.report.leaderboard import entry_name
 from treated.report.run_folder import read_run
 
-_CHEAP_MLMD = "detect.methods=mlmd detect.options.mlmd.candidates=1"
+_ONE_CANDIDATE = "detect.methods=mlmd detect.options.mlmd.candidates=1"
 
 
 def jobs() -> list[Job]:
@@ -34,7 +35,7 @@ def jobs() -> list[Job]:
         for detector in detectors
         if (name, detector) != ("offensive", "mlmd")
     ] + [
-        Job(f"suite/{name}/mlmd-candidates-1", f"suite-{name}", _CHEAP_MLMD)
+        Job(f"suite/{name}/{CHEAP_MLMD}", f"suite-{name}", _ONE_CANDIDATE)
         for name in ("sst2", "offensive")
     ]
 

@@ -14,6 +14,8 @@ Row = dict[str, Any]
 NOT_MEASURED = "not measured"
 WORD_MODELS = ("imdb-cnn", "sst2-lstm")
 SEEDS = (0, 1, 2)
+CHEAP_MLMD = "mlmd-candidates-1"
+_OUR_SUITE_ROWS = {*NAMES, CHEAP_MLMD}  # the names of their folders
 TITLES = {
     "imdb-cnn": "IMDb/CNN",
     "sst2-lstm": "SST-2/LSTM",
@@ -72,8 +74,8 @@ def origins() -> dict[tuple[str, str], list[str]]:
     found = defaultdict(list)
     for path in sorted(RESULTS.rglob("*.json")):
         # A comparison has its run's provenance beside it, and others' rows have their own commits.
-        contributed = path.is_relative_to(RESULTS / "suite") and path.parent.name not in NAMES
-        if path.name != COMPARISON and not contributed:
+        ours = not path.is_relative_to(RESULTS / "suite") or path.parent.name in _OUR_SUITE_ROWS
+        if path.name != COMPARISON and ours:
             kept = json.loads(path.read_bytes())
             for record in [kept] if "hardware" in kept else kept.values():
                 origin = short_commit(record.get("commit")), machine(record["hardware"])
