@@ -131,8 +131,8 @@ def _in_cell(measure: Callable[[Cell], Part], *cell: Any) -> Part:
     return measure(_cell(*cell))
 
 
-def parts(seeds: Sequence[int]) -> Iterator[tuple[str, Callable[[], Part]]]:
-    for seed, config, victim in product(seeds, SIZES, VICTIMS):
+def parts() -> Iterator[tuple[str, Callable[[], Part]]]:
+    for seed, config, victim in product(SEEDS, SIZES, VICTIMS):
         if config != "mail" or (seed, victim) == (0, "tfidf"):  # its texts are long
             yield f"{config}/{victim}-{seed}", partial(families, config, victim, seed)
         for name, (each, configs) in _PARTS.items():
@@ -143,8 +143,8 @@ def parts(seeds: Sequence[int]) -> Iterator[tuple[str, Callable[[], Part]]]:
                 )
 
 
-def measure(only: Sequence[str] = ("*",), seeds: Sequence[int] = SEEDS) -> None:
-    for name, measured in parts(seeds):
+def measure(only: Sequence[str] = ("*",)) -> None:
+    for name, measured in parts():
         if any(fnmatch(f"evasion/{name}", glob) for glob in only):
             keep_part(KEPT / f"{name}.json", measured)
 
@@ -152,6 +152,5 @@ def measure(only: Sequence[str] = ("*",), seeds: Sequence[int] = SEEDS) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", metavar="GLOB", help="such as 'evasion/sms*'")
-    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, help="the tables pool them")
     arguments = parser.parse_args()
-    measure(arguments.only or ["*"], arguments.seeds)
+    measure(arguments.only or ["*"])
