@@ -16,23 +16,23 @@ _NAMES = ("detector", "attack", "goal")
 def paired_test(
     run: Run, first: str, second: str, attack: str, goal: str = "flip"
 ) -> dict[str, Difference]:
-    """The first detector's figure minus the second's, and its p-value, for each of `FIGURES` that
-    their rows under this attack and goal let one pair.
+    """For each of `FIGURES`: the first detector's minus the second's, and its p-value.
 
     An adaptive attack, or one with no success, has only its worst cases. Under `protect` no
     original can be flagged, so `fpr`, `f1` and `auroc` are left out.
     """
-    rows = {(row.attack, row.goal, row.detector): row for row in run.rows}
+    table = run.results
+    thresholds = table.set_index(["attack", "goal", "detector"]).threshold.to_dict()
     keys = [(attack, goal, name) for name in (first, second)]
-    if absent := [key[-1] for key in keys if key not in rows]:
-        known = "; ".join(", ".join(run.results[column].unique()) for column in _NAMES)
+    if absent := [key[-1] for key in keys if key not in thresholds]:
+        known = "; ".join(", ".join(table[column].unique()) for column in _NAMES)
         raise UserError(
             f"{run.name} has no row of {absent[0]} on {attack} / {goal}. It has {known}."
         )
     found = {}
     if all(("adversarial", *key) in run.scores for key in keys):
         one, other = (
-            (run.scores["original", *key], run.scores["adversarial", *key], rows[key].threshold)
+            (run.scores["original", *key], run.scores["adversarial", *key], thresholds[key])
             for key in keys
         )
         found = paired_differences(one, other)
