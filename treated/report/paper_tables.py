@@ -124,7 +124,7 @@ def _on_clean_texts(group: Group) -> list[tuple[str, list[Line]]]:
 
 
 def _under_all_attacks(group: Group) -> list[tuple[str, list[Line]]]:
-    """Each of a detector's rows repeats its worst case. Only adaptive rows count such attacks."""
+    """A detector's rows repeat two worst cases: with adaptive attacks, and without them."""
     blocks = []
     for title, adaptive in (("no adaptive attack", False), ("with adaptive attacks", True)):
         attacks = _by_attack(group, adaptive=adaptive).values()
